@@ -1,0 +1,60 @@
+"""Moves the values of a training loop, fast, in the memory of the framework that owns them."""
+
+from . import rules  # noqa: F401 - registers the built-in operators
+from ._native.core.pool import empty_cache, memory_stats
+from ._native.cpu.dispatch import use_instruction_set as _use_instruction_set
+from ._native.cpu.threads import get_num_threads, set_num_threads
+from ._native.ops.binding import bind
+from ._native.ops.copies import assign, tensor_move
+from ._native.ops.flattening import flatten
+from ._native.ops.inplace import add_to, copy_to, lerp_to
+from .registry.context import EMPTY_VAR, InferContext
+from .registry.desc import VarDesc
+from .registry.inference import describe, infer
+from .registry.schema import Attr, ops, register_kernel, register_op
+from .values.collections import LoDTensorArray, Variable
+from .values.flat import Flat
+from .values.ragged import LoDTensor, Padded
+from .values.sparse import SelectedRows, SparseMatrix
+from .values.tensor import Tensor, empty
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "EMPTY_VAR",
+    "Attr",
+    "Flat",
+    "InferContext",
+    "LoDTensor",
+    "LoDTensorArray",
+    "Padded",
+    "SelectedRows",
+    "SparseMatrix",
+    "Tensor",
+    "VarDesc",
+    "Variable",
+    "add_to",
+    "assign",
+    "bind",
+    "copy_to",
+    "describe",
+    "empty",
+    "empty_cache",
+    "flatten",
+    "get_num_threads",
+    "infer",
+    "lerp_to",
+    "memory_stats",
+    "ops",
+    "register_kernel",
+    "register_op",
+    "set_num_threads",
+    "tensor_move",
+]
+
+_use_instruction_set()
+
+# Pickles name a class by its module, and only this one is promised to stay.
+for _name in __all__:
+    if isinstance(globals()[_name], type) and "._native." not in globals()[_name].__module__:
+        globals()[_name].__module__ = __name__

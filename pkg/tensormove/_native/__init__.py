@@ -1,0 +1,1 @@
+"""The compiled half of the package. Its sources are in `pyx/`."""

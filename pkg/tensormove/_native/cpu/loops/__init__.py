@@ -1,0 +1,1 @@
+"""Inner loops, compiled once for each instruction set."""

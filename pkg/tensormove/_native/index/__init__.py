@@ -1,0 +1,1 @@
+"""The index stage: check, scan and sort tables of offsets and indices."""

@@ -1,0 +1,1 @@
+"""Entry points of the operators, and their lowerings to moves."""

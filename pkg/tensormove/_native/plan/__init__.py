@@ -1,0 +1,1 @@
+"""What operators share between reading and running: rules, aliasing, results, moves."""

@@ -1,0 +1,1 @@
+"""The read stage: trees and framework arrays become C structs."""

@@ -1,0 +1,126 @@
+"""PyTorch's arrays: what DLPack does not cover."""
+
+import ctypes
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils.data import get_worker_info
+
+from ..dtypes import DType
+from ..values.ragged import LoDTensor
+from ..values.sparse import SelectedRows, SparseMatrix
+
+Tensor = torch.Tensor
+is_grad_enabled = torch.is_grad_enabled
+bump_versions = torch._C._increment_version
+# Unlike `__dlpack__`, these take tensors that require grad.
+to_capsule = torch.utils.dlpack.to_dlpack
+from_capsule = torch.utils.dlpack.from_dlpack
+
+_PROBES = {
+    "is_neg": "_ZN2at6native6is_negERKNS_6TensorE",
+    "is_conj": "_ZN2at6native7is_conjERKNS_6TensorE",
+    "requires_grad": "_ZNK3c1010TensorImpl13requires_gradEv",
+    "layout": "aoti_torch_get_layout",
+    "storage_size": "aoti_torch_get_storage_size",
+}
+
+
+def native_probes() -> dict[str, int] | None:
+    """The addresses of libtorch's functions that answer `flags`, and where to find their argument.
+
+    None if this build of PyTorch lacks any of it.
+    """
+    try:
+        library = ctypes.CDLL(str(Path(torch.__file__).parent / "lib" / "libtorch_cpu.so"))
+        found = {
+            name: ctypes.cast(getattr(library, symbol), ctypes.c_void_p).value or 0
+            for name, symbol in _PROBES.items()
+        }
+        sample = Tensor.__new__(Tensor)
+        words = (ctypes.c_size_t * (torch._C.TensorBase.__basicsize__ // 8)).from_address(id(sample))
+        return {**found, "handle_offset": 8 * list(words).index(sample._cdata)}
+    except (OSError, AttributeError, ValueError):
+        return None
+
+
+def flags(tensor: Any) -> int:
+    """The bits of pyx/read/torch_flags.pxd."""
+    strided = tensor.layout is torch.strided
+    freed = strided and (not torch._C._has_storage(tensor) or not tensor.untyped_storage().nbytes())
+    bits = (tensor.is_neg(), tensor.is_conj(), tensor.requires_grad, not strided, freed)
+    return sum(bit << position for position, bit in enumerate(bits))
+
+
+def is_wrapper(cls: Any) -> bool:
+    """Whether a subclass computes its values, so that its storage does not show them."""
+    return cls.__torch_dispatch__ is not Tensor.__torch_dispatch__
+
+
+def to_dtype(dtype: DType) -> Any:
+    return getattr(torch, dtype.name)
+
+
+def in_loader_worker() -> bool:
+    return get_worker_info() is not None
+
+
+def shared_empty(shape: tuple[int, ...], dtype: DType) -> Any:
+    """A tensor that reaches the data loader's parent process without another copy."""
+    layout = torch.empty(shape, dtype=to_dtype(dtype), device="meta")
+    storage = torch.UntypedStorage._new_shared(layout.nbytes)
+    return torch.empty(0, dtype=layout.dtype, device="cpu").set_(storage, 0, shape, layout.stride())
+
+
+def _wrap_rows(tensor: Any) -> SelectedRows:
+    if tensor.sparse_dim() != 1:
+        raise TypeError(
+            f"wrap: expected a COO tensor with one sparse axis, got {tensor.sparse_dim()}; "
+            "convert a matrix with .to_sparse_csr()"
+        )
+    # Only `values()` carries a gradient, and only a coalesced tensor has it.
+    if tensor.requires_grad and is_grad_enabled():
+        tensor = tensor.coalesce()
+    value = tensor.values() if tensor.is_coalesced() else tensor._values()
+    return SelectedRows(tensor._indices()[0], value, tensor.shape[0])
+
+
+def _wrap_matrix(tensor: Any) -> SparseMatrix:
+    if tensor.ndim != 2:
+        raise TypeError(f"wrap: expected a sparse matrix, got shape {tuple(tensor.shape)}")
+    if tensor.layout is torch.sparse_csr:
+        return SparseMatrix(
+            tensor.crow_indices(), tensor.col_indices(), tensor.values(), tensor.shape, "csr"
+        )
+    return SparseMatrix(
+        tensor.ccol_indices(), tensor.row_indices(), tensor.values(), tensor.shape, "csc"
+    )
+
+
+def _wrap_jagged(tensor: Any) -> LoDTensor:
+    if tensor.lengths() is not None or tensor._ragged_idx != 1:
+        raise ValueError("wrap: a narrowed or transposed jagged tensor must be made contiguous")
+    offsets = tensor.offsets()
+    first, last = int(offsets[0]), int(offsets[-1])
+    values = tensor.values()
+    if (first, last) != (0, len(values)):
+        values, offsets = values[first:last], offsets - first
+    return LoDTensor(values, offsets=offsets)
+
+
+_WRAPPERS: dict[Any, Callable[[Any], Any]] = {
+    torch.sparse_coo: _wrap_rows,
+    torch.sparse_csr: _wrap_matrix,
+    torch.sparse_csc: _wrap_matrix,
+    torch.jagged: _wrap_jagged,
+}
+
+
+def wrap(tensor: Any) -> Any:
+    if tensor.layout in _WRAPPERS:
+        return _WRAPPERS[tensor.layout](tensor)
+    if is_wrapper(type(tensor)):
+        raise TypeError(f"a {type(tensor).__qualname__} has no storage of its own")
+    raise TypeError(f"wrap: expected a sparse or jagged tensor, got layout {tensor.layout}")

@@ -1,0 +1,1 @@
+"""Operators as data: schemas, rules, inference and programs."""

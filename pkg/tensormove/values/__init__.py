@@ -1,0 +1,1 @@
+"""The kinds of value that tensormove adds to the frameworks' arrays."""

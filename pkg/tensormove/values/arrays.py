@@ -1,0 +1,67 @@
+"""What the value classes need from a dense array of any framework."""
+
+import mmap
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from .._native.ops.inplace import copy_to
+from .._native.plan.results import view_as
+from .._native.read.leaves import layout_of
+from ..dtypes import DType
+
+# An array of NumPy, PyTorch, JAX or Paddle, a `Tensor`, or anything with DLPack or a buffer.
+Array: TypeAlias = Any
+
+
+class Layout(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: DType
+    strides: tuple[int, ...]
+    data_ptr: int
+    framework: str
+
+
+def layout(array: Array, operator: str = "", argument: str = "data") -> Layout:
+    return Layout._make(layout_of(array, operator, argument))
+
+
+def as_array(value: Any) -> Array:
+    """A Python list as a NumPy array, and anything else as it is."""
+    return np.asarray(value) if isinstance(value, list | tuple) else value
+
+
+def as_numpy(array: Array) -> Any:
+    return array if type(array) is np.ndarray else view_as(array, "numpy")
+
+
+def like(index_array: Array, numbers: Any) -> Array:
+    """A NumPy array of indices, in the framework of another index array."""
+    if isinstance(index_array, np.ndarray):
+        return numbers
+    return view_as(numbers, layout(index_array).framework)
+
+
+def sliceable(array: Array) -> Array:
+    """The array itself if it belongs to a framework, else a NumPy view of its buffer."""
+    if isinstance(array, np.ndarray) or layout(array).framework != "numpy":
+        return array
+    return view_as(array, "numpy")
+
+
+def pinned(array: Array) -> Array:
+    if layout(array).framework != "torch":
+        raise RuntimeError("pin_memory: only torch tensors can be pinned without a GPU back end")
+    return array.pin_memory()
+
+
+def shared(array: Array) -> Array:
+    """The array in memory that forked processes share. JAX's cannot change, so they stay."""
+    shape, dtype, _, _, framework = layout(array)
+    if framework == "torch":
+        return array.share_memory_()
+    if framework == "jax":
+        return array
+    size = int(np.prod(shape))
+    memory = mmap.mmap(-1, max(size * dtype.itemsize, 1))
+    return view_as(copy_to(np.frombuffer(memory, dtype, size).reshape(shape), array), framework)

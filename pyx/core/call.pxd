@@ -1,0 +1,98 @@
+cimport cython
+from cpython.ref cimport Py_INCREF, PyObject
+from libc.stdint cimport int64_t
+
+from .moves cimport Move
+from .views cimport View
+
+cdef enum:
+    BY_POSITION, BY_KEY, BY_ATTRIBUTE
+
+# A place in a tree, as the last step of the path that leads to it.
+cdef struct Place:
+    const Place* parent
+    PyObject* key
+    int64_t position
+    int step
+
+
+@cython.no_gc
+cdef class Call:
+    # Scratch memory and references, all released with the call.
+    cdef char* free_start
+    cdef char* free_end
+    cdef char* first_chunk
+    cdef void* later_chunks
+    cdef int64_t chunk_nbytes
+    cdef PyObject** held
+    cdef int64_t held_count, held_capacity
+
+    # What is being worked on, for error messages.
+    cdef str operator
+    cdef const char* argument
+    cdef int64_t sample
+    cdef const Place* place
+
+    # Whether arguments may require gradients: False until one does and grad mode is found off.
+    cdef bint ignores_gradients
+    # Whether torch results go to shared memory: -1 until the first one.
+    cdef int shares_results
+    # Destinations whose framework counts writes.
+    cdef list torch_written, paddle_written
+
+    cdef bint unsafe
+    # Whether a destination is the caller's, which an error must leave untouched.
+    cdef bint writes_in_place
+    cdef Move* moves
+    cdef int64_t move_count, move_capacity
+    cdef int phase
+
+    cdef void* new_chunk(self, int64_t nbytes) except NULL
+    cdef void* grow(self, void* items, int64_t* capacity, int64_t item_nbytes) except NULL
+    cdef str location(self)
+    cdef object error(self, object kind, str message)
+    cdef object relocated(self, object error)
+
+
+cdef Call begin(str operator)
+cdef str path_of(const Place* place)
+
+
+cdef inline void* scratch(Call call, int64_t nbytes) except NULL:
+    """Uninitialised, 16-byte-aligned memory that lasts as long as the call."""
+    cdef char* start = call.free_start
+    nbytes = (nbytes + 15) & -16
+    if nbytes > call.free_end - start:
+        return call.new_chunk(nbytes)
+    call.free_start = start + nbytes
+    return start
+
+
+cdef inline int64_t* new_table(Call call, int64_t count) except NULL:
+    # Capped so that the product cannot wrap; the pool refuses such a size.
+    return <int64_t*>scratch(call, min(count, <int64_t>1 << 58) * sizeof(int64_t))
+
+
+cdef inline PyObject* hold(Call call, object value) except NULL:
+    """Keeps an object alive as long as the call, whatever other threads do to its container."""
+    if call.held_count == call.held_capacity:
+        call.held = <PyObject**>call.grow(call.held, &call.held_capacity, sizeof(PyObject*))
+    Py_INCREF(value)
+    call.held[call.held_count] = <PyObject*>value
+    call.held_count += 1
+    return <PyObject*>value
+
+
+cdef inline void locate(
+    Call call, const char* argument, const Place* place=NULL, int64_t sample=-1
+) noexcept:
+    call.argument = argument
+    call.place = place
+    call.sample = sample
+
+
+cdef inline int reserve_axes(Call call, View* view, int ndim) except -1:
+    view.ndim = ndim
+    view.shape = <int64_t*>scratch(call, 2 * ndim * sizeof(int64_t))
+    view.byte_strides = view.shape + ndim
+    return 0

@@ -1,0 +1,87 @@
+"""Moves: what operators lower to and executors run. Nothing here is particular to a device."""
+
+from libc.stdint cimport int64_t, uint8_t
+
+cdef enum:
+    ASSIGN  # dst = src * scale + shift
+    ADD  # dst += src * scale
+    LERP  # dst += scale * (src - dst)
+
+# A move's operands, as indices into its arrays.
+cdef enum:
+    DST, SRC, SCALE, SHIFT
+    OPERANDS
+
+cdef enum:
+    # An operand flag beside those of a view: round this 64-bit integer to odd on its way to
+    # float64, so that the later rounding to a narrow float is the only one that counts.
+    ROUND_TO_ODD = 128
+
+# What happens to each element.
+cdef struct Transform:
+    uint8_t action
+    # The dtype that arithmetic and conversion pass through: FLOAT32, FLOAT64, INT32 or INT64.
+    uint8_t work
+    uint8_t dtypes[OPERANDS]
+    uint8_t flags[OPERANDS]
+    uint8_t has_scale
+    uint8_t has_shift
+    # The bytes are copied as they are.
+    uint8_t bitwise
+    # Integers are narrowed, and each must fit.
+    uint8_t checks_range
+    # Set by the executor, with `misfit`, when one does not.
+    uint8_t overflowed
+    int64_t misfit
+
+cdef struct Axis:
+    int64_t extent
+    int64_t byte_strides[OPERANDS]
+
+# Where an operand's items lie: item i starts `(index[i] or i) * byte_stride` bytes in.
+cdef struct Side:
+    const int64_t* index
+    int64_t byte_stride
+    # Between the rows of one segment.
+    int64_t byte_step
+
+# Runs of rows. Tables are checked and private to the call.
+cdef struct Segments:
+    int64_t count
+    # Segment i has `offsets[i + 1] - offsets[i]` rows; one row each if NULL.
+    const int64_t* offsets
+    Side sides[OPERANDS]
+    # The operand whose segments end, rather than start, where its side says; or -1.
+    int right_aligned
+    # Every destination segment is brought to `width` rows by this move of one row; or NULL.
+    Move* filler
+    int64_t width
+
+# Destination row i receives the sum of source rows `offsets[i]` to `offsets[i + 1]`.
+cdef struct Reduction:
+    int64_t count
+    const int64_t* offsets
+    Side sides[2]
+    # Row i's sum is divided by `divisors[i + 1] - divisors[i]`, unless that is 0; or NULL.
+    const int64_t* divisors
+
+# A strided N-d move. With `segments` or `reduction`, it describes one row of those.
+cdef struct Move:
+    char* data[OPERANDS]
+    # Innermost first in the destination, without unit axes, merged where possible; at least one.
+    Axis* axes
+    int ndim
+    # A call's moves of one phase are independent; a later phase waits for the earlier ones.
+    int phase
+    # Elements in `axes`.
+    int64_t size
+    Transform transform
+    Segments* segments
+    Reduction* reduction
+    # The leaf that an overflow is reported for.
+    const void* origin
+    # The executor's own: how it walks the axes, in how many units, and at what cost.
+    int walk
+    void* walk_plan
+    int64_t units
+    int64_t cost_end

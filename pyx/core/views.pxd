@@ -1,0 +1,97 @@
+"""A dense value as the engine sees it, whichever framework owns it."""
+
+from libc.stdint cimport int64_t, uint8_t
+
+from .dtypes cimport itemsize
+
+cdef enum:
+    MAX_RANK = 32
+
+cdef enum:
+    # How the stored bits differ from the value.
+    SWAPPED = 1
+    NEGATED = 2
+    CONJUGATED = 4
+    ENCODING = 7
+    READ_ONLY = 8
+    # A Python number: it takes part in arithmetic at the width of the other side.
+    WEAK = 16
+
+# In the order of `tensormove.frameworks.NAMES`.
+cdef enum:
+    NO_FRAMEWORK = -1
+    NUMPY = 0
+    TORCH, JAX, PADDLE, TENSORMOVE
+
+cdef struct View:
+    char* data
+    int64_t* shape
+    int64_t* byte_strides
+    int64_t size
+    int ndim
+    uint8_t dtype
+    uint8_t flags
+    uint8_t framework
+
+
+cdef inline int64_t nbytes(const View* view) noexcept nogil:
+    return view.size * itemsize(view.dtype)
+
+
+cdef inline bint same_extents(
+    const int64_t* a, const int64_t* b, int count
+) noexcept nogil:
+    cdef int axis
+    for axis in range(count):
+        if a[axis] != b[axis]:
+            return False
+    return True
+
+
+cdef inline bint same_shape(const View* a, const View* b) noexcept nogil:
+    return a.ndim == b.ndim and same_extents(a.shape, b.shape, a.ndim)
+
+
+cdef inline bint same_view(const View* a, const View* b) noexcept nogil:
+    """Whether two views show the same elements in the same places."""
+    cdef int axis
+    if a.data != b.data or a.dtype != b.dtype or (a.flags ^ b.flags) & ENCODING:
+        return False
+    if not same_shape(a, b):
+        return False
+    for axis in range(a.ndim):
+        if a.shape[axis] > 1 and a.byte_strides[axis] != b.byte_strides[axis]:
+            return False
+    return True
+
+
+cdef inline bint is_contiguous(const View* view) noexcept nogil:
+    cdef int64_t stride = itemsize(view.dtype)
+    cdef int axis
+    for axis in range(view.ndim - 1, -1, -1):
+        if view.shape[axis] > 1 and view.byte_strides[axis] != stride:
+            return False
+        stride *= view.shape[axis]
+    return True
+
+
+cdef inline int64_t product(const int64_t* extents, int count) noexcept nogil:
+    cdef int64_t total = 1
+    cdef int axis
+    for axis in range(count):
+        total *= extents[axis]
+    return total
+
+
+cdef inline View trailing(const View* view, int leading_axes) noexcept nogil:
+    """The first item along the leading axes: `view[0, ..., 0]`."""
+    cdef View item = view[0]
+    item.ndim -= leading_axes
+    item.shape += leading_axes
+    item.byte_strides += leading_axes
+    item.size = product(item.shape, item.ndim)
+    return item
+
+
+cdef inline tuple as_tuple(const int64_t* values, int count):
+    return tuple([values[axis] for axis in range(count)])

@@ -1,0 +1,43 @@
+"""The table through which the executor and the loops reach the loops of one instruction set."""
+
+from libc.stdint cimport int64_t
+
+from ..core.moves cimport Move, Transform
+
+cdef enum:
+    # Elements that pass through the first-level cache at a time.
+    TILE = 512
+
+# The ways to walk a strided move; `walks.pyx` chooses.
+cdef enum:
+    BY_ROWS, BY_TABLE, BY_BLOCKS
+    WALKS
+
+# One thread's part in one pass over a call's moves.
+cdef struct Worker:
+    char* scratch
+    bint streams
+    # Only check that narrowed integers fit.
+    bint rehearses
+
+# Runs units `start` to `stop` of a move, with its operands at `data`.
+ctypedef void (*Walk)(
+    Move* move, char** data, int64_t start, int64_t stop, const Worker* worker
+) noexcept nogil
+
+cdef struct Loops:
+    # Between `count` <= TILE contiguous, aligned, real items of a dtype and of a work dtype.
+    void (*to_work)(void* tile, int work, const void* items, int dtype, int64_t count) noexcept nogil
+    void (*from_work)(
+        void* items, int dtype, const void* tile, int work, int64_t count
+    ) noexcept nogil
+    # Applies a transform to `count` evenly spaced elements.
+    void (*span)(
+        Transform* transform, char** data, const int64_t* byte_strides, int64_t count,
+        const Worker* worker,
+    ) noexcept nogil
+    Walk walks[WALKS]
+    Walk segments
+    Walk reduction
+
+cdef Loops loops

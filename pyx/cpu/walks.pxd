@@ -1,0 +1,47 @@
+from libc.stdint cimport int64_t
+
+from ..core.call cimport Call
+from ..core.moves cimport OPERANDS, Axis, Move
+
+cdef enum:
+    # A worker's scratch is two tiles, which with the source's lines must stay in its L2 cache.
+    BLOCK_NBYTES = 64 << 10
+    TILE_NBYTES = 96 << 10
+    MAX_BLOCK_HEIGHT = 1152
+
+# Groups of short rows, each up to a tile of elements.
+cdef struct TablePlan:
+    # Where a group's elements lie; NULL for an operand in which they are evenly spaced.
+    const int64_t* byte_offsets[OPERANDS]
+    # The groups. The last along the first axis may be short.
+    Axis* outer_axes
+    int outer_ndim
+    int64_t group_size, last_size
+
+# A stack of matrices. Items are evenly spaced along a row in the source, and down a column in the
+# other operands. Rows and columns may each span several axes, so small extents still make long
+# runs. An item is one element, or a run of them that is contiguous on both sides.
+cdef struct BlockPlan:
+    Axis* row_axes
+    Axis* column_axes
+    Axis* outer_axes
+    int row_ndim, column_ndim, outer_ndim
+    int64_t height, width
+    int64_t item_length, item_nbytes
+    int64_t column_stride
+    # From one element to the next down a column, with the tile as the source.
+    Axis run
+
+    int64_t block_height, block_width, blocks_down, blocks_across
+    # Bytes between the tile's columns.
+    int64_t pitch
+    # Streaming stores need whole cache lines. Where all columns start alike within a line, the
+    # first block is `lift` rows short; elsewhere each block reads `overlap` further rows.
+    int64_t lift, overlap
+    # Rows between the strip being read and the strip being prefetched.
+    int64_t lookahead
+    # Neighbouring columns are also neighbours in the destination.
+    bint columns_adjoin
+    bint has_vector_items, splits_channels, merges_channels
+
+cdef int choose_walk(Call call, Move* move, bint streams) except -1

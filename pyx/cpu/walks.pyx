@@ -1,0 +1,264 @@
+"""Chooses how the CPU walks a strided move, and plans that walk."""
+
+import os
+from libc.stdint cimport int64_t, uintptr_t
+from libc.stdlib cimport llabs
+
+from ..core.call cimport new_table, scratch
+from ..core.dtypes cimport itemsize
+from ..core.moves cimport ASSIGN, DST, SRC
+from ..core.views cimport MAX_RANK
+from .dispatch cimport BY_BLOCKS, BY_ROWS, BY_TABLE, TILE
+
+cdef enum:
+    LINE = 64
+    # Below this many elements, planning costs more than any walk saves.
+    SMALLEST_PLANNED = 64
+    # Below this many elements a row, the cost of starting a span dominates.
+    SHORTEST_COPIED_ROW = 12
+    SHORTEST_COMPUTED_ROW = 48
+    # From this many bytes, a contiguous row is long enough to fetch on its own.
+    LONGEST_ITEM = 1024
+    SMALLEST_MATRIX = 96
+
+cdef int64_t T[8]
+def tune(*v):
+    for i, x in enumerate(v): T[i] = x
+
+
+cdef inline int64_t ceil_divide(int64_t a, int64_t b) noexcept:
+    return (a + b - 1) // b
+
+
+cdef int fastest_source_axis(const Move* move, int first) noexcept:
+    cdef int fastest = first, axis
+    cdef int64_t stride
+    for axis in range(first + 1, move.ndim):
+        stride = llabs(move.axes[axis].byte_strides[SRC])
+        if 0 < stride < llabs(move.axes[fastest].byte_strides[SRC]):
+            fastest = axis
+    return fastest
+
+
+cdef bint continues_run(const Axis* axis, const Axis* run, int64_t length) noexcept:
+    """Whether an axis carries on where `length` elements of a run end, the source aside."""
+    cdef int operand
+    for operand in range(OPERANDS):
+        if operand != SRC and axis.byte_strides[operand] != run.byte_strides[operand] * length:
+            return False
+    return True
+
+
+cdef int group_axes(Call call, BlockPlan* plan, const Move* move, int first, int across) except -1:
+    """Sorts the axes into rows, columns and the rest, lengthening the shorter side first."""
+    cdef bint taken[MAX_RANK]
+    cdef int axis, below, beside
+    cdef Axis outer
+    plan.row_axes = move.axes + first
+    plan.column_axes = <Axis*>scratch(call, move.ndim * sizeof(Axis))
+    plan.column_axes[0] = move.axes[across]
+    plan.row_ndim = plan.column_ndim = 1
+    plan.height = move.axes[first].extent
+    plan.width = move.axes[across].extent
+    for axis in range(move.ndim):
+        taken[axis] = axis <= first or axis == across
+    while True:
+        below = first + plan.row_ndim
+        if below == move.ndim or taken[below] or not continues_run(
+            &move.axes[below], &plan.run, plan.height * plan.item_length
+        ):
+            below = -1
+        beside = -1
+        for axis in range(move.ndim):
+            if not taken[axis] and (
+                move.axes[axis].byte_strides[SRC] == plan.column_stride * plan.width
+            ):
+                beside = axis
+        if below >= 0 and (beside < 0 or plan.height <= plan.width):
+            taken[below] = True
+            plan.height *= move.axes[below].extent
+            plan.row_ndim += 1
+        elif beside >= 0:
+            taken[beside] = True
+            plan.width *= move.axes[beside].extent
+            plan.column_axes[plan.column_ndim] = move.axes[beside]
+            plan.column_ndim += 1
+        else:
+            break
+
+    plan.outer_axes = plan.column_axes + plan.column_ndim
+    plan.outer_ndim = 0
+    for axis in range(move.ndim):
+        if not taken[axis]:
+            plan.outer_axes[plan.outer_ndim] = move.axes[axis]
+            plan.outer_ndim += 1
+    return 0
+
+
+cdef void size_blocks(BlockPlan* plan, const Move* move, bint streams) noexcept:
+    cdef int64_t size = plan.item_nbytes
+    cdef int64_t dst_size = plan.item_length * itemsize(move.transform.dtypes[DST])
+    cdef int64_t to_line = -<uintptr_t>move.data[DST] % LINE
+    cdef int64_t pitches = 0, column_nbytes, block_nbytes = BLOCK_NBYTES
+    cdef int axis
+    for axis in range(plan.column_ndim + plan.outer_ndim):
+        pitches |= plan.column_axes[axis].byte_strides[DST]
+    cdef bint starts_alike = pitches % LINE == 0 and LINE % dst_size == 0 == to_line % dst_size
+
+    if plan.splits_channels:
+        plan.block_height = 1024
+    elif not move.transform.bitwise:
+        plan.block_height = max(256 // plan.item_length, 8)
+    elif not plan.has_vector_items:
+        plan.block_height = max(min(T[3] // size, 128), 4)
+    elif streams and starts_alike:
+        column_nbytes = T[1] if plan.column_axes[0].byte_strides[DST] % T[5] == 0 else T[0]
+        plan.block_height = column_nbytes // size
+        block_nbytes = column_nbytes * T[4] // size
+    else:
+        plan.block_height = T[2] // size
+
+    plan.lift = plan.overlap = 0
+    if plan.height * size <= T[6] and plan.height <= 1024 or plan.height <= plan.block_height:
+        plan.block_height = plan.height
+        block_nbytes = BLOCK_NBYTES
+    elif streams and starts_alike:
+        plan.lift = (LINE - to_line) % LINE // dst_size
+    elif streams and dst_size <= 2 * LINE:
+        plan.overlap = ceil_divide(LINE, dst_size)
+    plan.blocks_down = ceil_divide(plan.height + plan.lift, plan.block_height)
+
+    plan.columns_adjoin = plan.blocks_down == 1 and continues_run(
+        plan.column_axes, &plan.run, plan.height * plan.item_length
+    )
+    plan.pitch = (plan.block_height + plan.overlap) * size
+    if plan.columns_adjoin:
+        block_nbytes = max(T[7], plan.pitch * max(256 // size, 1))
+    else:
+        # An odd number of lines, so that the columns spread over the cache's sets.
+        plan.pitch = (ceil_divide(plan.pitch, LINE) | 1) * LINE
+    plan.block_width = max(min(block_nbytes, <int64_t>BLOCK_NBYTES) // plan.pitch, 1)
+    if plan.has_vector_items and plan.block_width > LINE // size:
+        plan.block_width -= plan.block_width % (LINE // size)
+    plan.blocks_across = ceil_divide(plan.width, plan.block_width)
+    plan.lookahead = ceil_divide(8192, min(plan.block_width, plan.width) * size)
+    plan.merges_channels = plan.has_vector_items and plan.columns_adjoin and plan.height <= 4
+
+
+cdef bint plan_blocks(Call call, Move* move, int first, bint streams) except -1:
+    """Plans a walk by blocks, whose items are the axes before `first`, if that pays."""
+    cdef int across = fastest_source_axis(move, first), axis
+    cdef int64_t size = itemsize(move.transform.dtypes[SRC]), strides = 0
+    if across == first:
+        return False
+    cdef BlockPlan* plan = <BlockPlan*>scratch(call, sizeof(BlockPlan))
+    plan.item_length = move.axes[0].extent if first else 1
+    plan.item_nbytes = plan.item_length * size
+    plan.column_stride = move.axes[across].byte_strides[SRC]
+    plan.run = move.axes[0]
+    plan.run.byte_strides[SRC] = size
+    if first and not continues_run(&move.axes[1], &plan.run, plan.item_length):
+        return False
+    group_axes(call, plan, move, first, across)
+    if plan.height * plan.width * plan.item_length < SMALLEST_MATRIX:
+        return False
+
+    size = plan.item_nbytes
+    for axis in range(first, move.ndim):
+        strides |= move.axes[axis].byte_strides[SRC]
+    plan.has_vector_items = plan.column_stride == size and size in (1, 2, 4, 8) and (
+        strides % size == 0
+    )
+    plan.splits_channels = (
+        plan.has_vector_items
+        and plan.width <= 4
+        and plan.row_ndim == 1
+        and plan.row_axes[0].byte_strides[SRC] == plan.width * size
+    )
+    size_blocks(plan, move, streams and move.transform.action == ASSIGN)
+    if not plan.columns_adjoin and plan.height * plan.item_length < shortest_row(move):
+        return False
+    move.walk = BY_BLOCKS
+    move.walk_plan = plan
+    move.units = move.size // (plan.height * plan.width * plan.item_length)
+    move.units *= plan.blocks_down * plan.blocks_across
+    return True
+
+
+cdef const int64_t* offset_table(
+    Call call, const Axis* axes, int ndim, int64_t size, int operand
+) except? NULL:
+    """An operand's byte offsets over the given axes, or NULL if they are evenly spaced."""
+    cdef int64_t filled = 1, i
+    cdef int axis
+    for axis in range(ndim):
+        if axes[axis].byte_strides[operand] != axes[0].byte_strides[operand] * filled:
+            break
+        filled *= axes[axis].extent
+    else:
+        return NULL
+    cdef int64_t* offsets = new_table(call, size)
+    offsets[0] = 0
+    filled = 1
+    for axis in range(ndim):
+        for i in range(filled, min(filled * axes[axis].extent, size)):
+            offsets[i] = offsets[i - filled] + axes[axis].byte_strides[operand]
+        filled *= axes[axis].extent
+    return offsets
+
+
+cdef int plan_table(Call call, Move* move) except -1:
+    cdef TablePlan* plan = <TablePlan*>scratch(call, sizeof(TablePlan))
+    cdef int64_t inner = 1, extent, rows
+    cdef int cut = 0, axis, operand
+    while cut < move.ndim - 1 and inner * move.axes[cut].extent <= TILE:
+        inner *= move.axes[cut].extent
+        cut += 1
+    extent = move.axes[cut].extent
+    rows = min(TILE // inner, extent)
+    plan.group_size = inner * rows
+    plan.last_size = inner * ((extent - 1) % rows + 1)
+    plan.outer_ndim = move.ndim - cut
+    plan.outer_axes = <Axis*>scratch(call, plan.outer_ndim * sizeof(Axis))
+    for axis in range(plan.outer_ndim):
+        plan.outer_axes[axis] = move.axes[cut + axis]
+    plan.outer_axes[0].extent = ceil_divide(extent, rows)
+    for operand in range(OPERANDS):
+        plan.outer_axes[0].byte_strides[operand] *= rows
+        plan.byte_offsets[operand] = offset_table(
+            call, move.axes, cut + 1, plan.group_size, operand
+        )
+    move.walk = BY_TABLE
+    move.walk_plan = plan
+    move.units = move.size // (inner * extent) * plan.outer_axes[0].extent
+    return 0
+
+
+cdef inline int64_t shortest_row(const Move* move) noexcept:
+    return SHORTEST_COPIED_ROW if move.transform.bitwise else SHORTEST_COMPUTED_ROW
+
+
+cdef int choose_walk(Call call, Move* move, bint streams) except -1:
+    move.walk = BY_ROWS
+    move.units = move.size
+    if move.ndim == 1 or (move.size < SMALLEST_PLANNED and move.segments == NULL):
+        return 0
+    cdef const Axis* row = &move.axes[0]
+    cdef int64_t row_nbytes = row.extent * itemsize(move.transform.dtypes[SRC])
+    cdef bint is_packed = (
+        row.byte_strides[SRC] == itemsize(move.transform.dtypes[SRC])
+        and row.byte_strides[DST] == itemsize(move.transform.dtypes[DST])
+    )
+    if not is_packed:
+        if plan_blocks(call, move, 0, streams):
+            return 0
+    elif move.ndim > 2 and (row_nbytes < LINE or (streams and row_nbytes < LONGEST_ITEM)):
+        if plan_blocks(call, move, 1, streams):
+            return 0
+    if is_packed and move.transform.bitwise and move.axes[1].extent >= 4:
+        return 0
+    if row.extent < shortest_row(move):
+        plan_table(call, move)
+    return 0
+
+tune(64, 256, 512, 4096, 512, 1024, 512, 16384)

@@ -1,0 +1,157 @@
+"""`bind`: an in-place operator over leaves that are paired and checked once."""
+
+import functools
+
+from libc.stdint cimport int64_t
+
+from ..core.call cimport Call, begin, new_table, scratch
+from ..core.moves cimport ADD, ASSIGN, LERP
+from ..core.views cimport WEAK, View, same_view
+from ..plan.options cimport Options, read_options
+from ..read.leaves cimport has_data
+from ..read.roles cimport DENSE
+from ..read.trees cimport listed
+from .pairs cimport (
+    Pair,
+    Pairing,
+    Request,
+    check_pairs,
+    is_array,
+    pair_up,
+    read_pairs,
+    read_request,
+    run_pairs,
+)
+
+from . import inplace
+
+
+cdef inline bint is_unchanged(const Pair* now, const Pair* before) noexcept:
+    if not has_data(&now.dst):
+        return True
+    return (
+        now.dst.role == DENSE == now.src.role == before.dst.role == before.src.role
+        and now.dst.view.flags == before.dst.view.flags
+        and same_view(&now.dst.view, &before.dst.view)
+        and (now.src.view.flags & WEAK or same_view(&now.src.view, &before.src.view))
+    )
+
+
+cdef int copy_axes(Call owner, View* view) except -1:
+    cdef int64_t* axes = new_table(owner, 2 * view.ndim)
+    cdef int axis
+    for axis in range(view.ndim):
+        axes[axis], axes[view.ndim + axis] = view.shape[axis], view.byte_strides[axis]
+    view.shape, view.byte_strides = axes, axes + view.ndim
+    return 0
+
+
+cdef class Binding:
+    """The leaves, and how they were when they were last checked."""
+
+    cdef object dst
+    cdef int action
+    # Each call here owns the memory of the fields that follow it.
+    cdef Call paired
+    cdef Pairing pairing
+    cdef Call checked
+    cdef const Pair* checked_pairs
+    # The options that they were checked with; -1 if those held arrays, which may change.
+    cdef int64_t checked_options
+
+    cdef int check(self, Call call, Pairing* pairing, const Request* request) except -1:
+        cdef int64_t count = pairing.tree.leaf_count, index
+        check_pairs(call, pairing, request)
+        cdef Call checked = begin(call.operator)
+        cdef Pair* pairs = <Pair*>scratch(checked, count * sizeof(Pair))
+        for index in range(count):
+            pairs[index] = pairing.pairs[index]
+            if has_data(&pairs[index].dst):
+                copy_axes(checked, &pairs[index].dst.view)
+                copy_axes(checked, &pairs[index].src.view)
+        self.checked_pairs = pairs
+        self.checked_options = options_word(&request.options)
+        self.checked = checked
+        return 0
+
+    cdef bint reuse_verdicts(self, Pairing* pairing, const Options* options) noexcept:
+        cdef int64_t index
+        if self.checked_options < 0 or self.checked_options != options_word(options):
+            return False
+        for index in range(pairing.tree.leaf_count):
+            if not is_unchanged(&pairing.pairs[index], &self.checked_pairs[index]):
+                return False
+            pairing.pairs[index].is_skipped = self.checked_pairs[index].is_skipped
+            pairing.pairs[index].is_staged = self.checked_pairs[index].is_staged
+        pairing.stages_scale = pairing.stages_shift = False
+        return True
+
+    cdef object step(self, scale, shift, casting):
+        cdef Call call = begin(self.paired.operator)
+        cdef Pairing pairing = self.pairing
+        cdef Request request
+        read_request(call, &request, self.action, scale, shift, casting)
+        read_pairs(call, &pairing)
+        if not self.reuse_verdicts(&pairing, &request.options):
+            self.check(call, &pairing, &request)
+        run_pairs(call, &pairing, &request)
+        return self.dst
+
+    def copy_to(self, *, scale=None, shift=None, casting="same_kind"):
+        return self.step(scale, shift, casting)
+
+    def add_to(self, *, scale=None, casting="same_kind"):
+        return self.step(scale, None, casting)
+
+    def lerp_to(self, weight, *, casting="same_kind"):
+        return self.step(weight, None, casting)
+
+
+cdef int64_t options_word(const Options* options) noexcept:
+    if is_array(options.has_scale, &options.scale_view):
+        return -1
+    return -1 if is_array(options.has_shift, &options.shift_view) else options.word
+
+
+cdef Binding new_binding(str operator, int action, dst, src, dict kwargs):
+    cdef Binding binding = Binding.__new__(Binding)
+    cdef Call call = begin(operator)
+    cdef Request request
+    binding.dst = dst
+    binding.action = request.action = action
+    binding.paired = begin(operator)
+    pair_up(binding.paired, &binding.pairing, dst, src)
+    # Gradients are for each step to refuse, in the grad mode that it runs in.
+    call.ignores_gradients = True
+    casting = kwargs.get("casting", "same_kind")
+    read_options(call, &request.options, casting, kwargs.get("scale"), kwargs.get("shift"))
+    cdef Pairing pairing = binding.pairing
+    read_pairs(call, &pairing)
+    binding.check(call, &pairing, &request)
+    return binding
+
+
+ELEMENTWISE = {
+    inplace.copy_to: ("copy_to", ASSIGN),
+    inplace.add_to: ("add_to", ADD),
+    inplace.lerp_to: ("lerp_to", LERP),
+}
+
+
+def bind(operator, /, *args, **kwargs):
+    """`functools.partial` for the `*_to` operators, which checks `dst` and `src` once.
+
+    Each step rechecks the leaves' addresses, layouts and dtypes, and follows any that changed.
+    """
+    if operator not in ELEMENTWISE:
+        raise TypeError(f"bind: expected one of the *_to operators, got {operator!r}")
+    arguments = [listed(argument) for argument in args]
+    kwargs = {name: listed(argument) for name, argument in kwargs.items()}
+    for position, name in enumerate(("dst", "src")):
+        if len(arguments) == position and name in kwargs:
+            arguments.append(kwargs.pop(name))
+    if len(arguments) < 2:
+        return functools.partial(operator, *arguments, **kwargs)
+    name, action = ELEMENTWISE[operator]
+    binding = new_binding(name, action, arguments[0], arguments[1], kwargs)
+    return functools.partial(getattr(binding, name), *arguments[2:], **kwargs)

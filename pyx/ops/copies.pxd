@@ -1,0 +1,13 @@
+from libc.stdint cimport int64_t
+
+from ..core.call cimport Call
+from ..plan.options cimport Options
+from ..read.leaves cimport Leaf
+from ..read.trees cimport Tree
+
+cdef Leaf* read_leaves(Call call, const char* argument, const Tree* tree) except NULL
+cdef int copied_dtype(
+    Call call, const char* argument, const Leaf* leaf, const Options* options, bint in_tree
+) except -1
+cdef object with_elements(Call call, const Leaf* leaf, object elements, int framework)
+cdef const int64_t* ties_among(Call call, const Leaf* leaves, int64_t count) except NULL

@@ -1,0 +1,164 @@
+"""`assign` and `tensor_move`: deep copies."""
+
+from libc.stdint cimport int64_t
+
+from ..core.call cimport begin, locate, scratch
+from ..core.dtypes cimport is_inexact
+from ..core.moves cimport ASSIGN
+from ..core.views cimport MAX_RANK, View
+from ..index.tables cimport Table, copy_table, publish, read_integers
+from ..plan.aliasing cimport find_ties
+from ..plan.lowering cimport Effect, add_move, run_moves
+from ..plan.options cimport (
+    add_result_shape,
+    effect_on,
+    read_options,
+    read_result_options,
+    require_scaled_leaf,
+    result_framework,
+    rule_attrs,
+    start_leaf_key,
+)
+from ..plan.results cimport allocate, deliver
+from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, consult, named, recall
+from ..read.arrays cimport type_name
+from ..read.leaves cimport has_data, read_leaf
+from ..read.roles cimport DENSE, DESCRIPTION, type_info
+from ..read.trees cimport Node, flatten_tree, listed, rebuild_tree
+
+
+cdef Leaf* read_leaves(Call call, const char* argument, const Tree* tree) except NULL:
+    cdef Leaf* leaves = <Leaf*>scratch(call, tree.leaf_count * sizeof(Leaf))
+    cdef const Node* node = tree.first_leaf
+    cdef int64_t index
+    for index in range(tree.leaf_count):
+        locate(call, argument, &node.place)
+        if node.role == DESCRIPTION:
+            raise call.error(TypeError, "expected a value, got its VarDesc; see tensormove.infer")
+        read_leaf(call, <object>node.value, &leaves[index])
+        node = node.next_leaf
+    return leaves
+
+
+cdef int copied_dtype(
+    Call call, const char* argument, const Leaf* leaf, const Options* options, bint in_tree
+) except -1:
+    """Asks the rule of an operator whose one input may have any shape."""
+    cdef Key key
+    start_leaf_key(&key, call, options, leaf, in_tree)
+    add_leaf(&key, leaf, MAX_RANK)
+    add_result_shape(&key, options, leaf.shape, leaf.ndim)
+    cdef int dtype = recall(&key)
+    if dtype == UNKNOWN:
+        inputs = {argument.decode(): [named(call, argument, leaf)]}
+        dtype = consult(call, &key, inputs, rule_attrs(options), in_tree)
+    locate(call, argument, leaf.place)
+    return dtype
+
+
+cdef object with_elements(Call call, const Leaf* leaf, object elements, int framework):
+    """A value like the leaf's, over new elements and with its own copy of the structure."""
+    cdef View view
+    cdef Table table
+    if leaf.role == DENSE:
+        return elements
+    structure = []
+    for array in (<object>leaf.value)._structure:
+        read_integers(call, array, &view)
+        copy_table(call, &view, &table)
+        structure.append(publish(call, table, view.dtype, framework))
+    return (<object>leaf.value)._like(elements, tuple(structure))
+
+
+cdef const int64_t* ties_among(Call call, const Leaf* leaves, int64_t count) except NULL:
+    cdef const View** views = <const View**>scratch(call, count * sizeof(View*))
+    cdef int64_t index
+    for index in range(count):
+        views[index] = &leaves[index].view if has_data(&leaves[index]) else NULL
+    return find_ties(call, views, count)
+
+
+cdef object copy_tree(
+    Call call, const char* argument, object value, Options* options, bint keep_ties
+):
+    cdef Tree tree
+    cdef const Leaf* leaf
+    cdef View result
+    cdef Effect effect
+    cdef int64_t index
+    locate(call, argument)
+    flatten_tree(call, value, &tree)
+    cdef Leaf* leaves = read_leaves(call, argument, &tree)
+    cdef const int64_t* ties = ties_among(call, leaves, tree.leaf_count) if keep_ties else NULL
+    cdef bint is_scaled = tree.is_lone
+    cdef list arrays = [None] * tree.leaf_count
+
+    for index in range(tree.leaf_count):
+        leaf = &leaves[index]
+        if not has_data(leaf):
+            continue
+        result = leaf.view
+        result.dtype = copied_dtype(call, argument, leaf, options, not tree.is_lone)
+        result.framework = result_framework(options, &leaf.view)
+        effect = effect_on(options, ASSIGN, result.dtype, not tree.is_lone)
+        is_scaled |= is_inexact(result.dtype)
+        if is_tied(leaves, ties, index, options):
+            continue
+        if <object>leaf.elements is None and effect.scale == NULL and result.dtype == leaf.view.dtype:
+            continue  # A pattern stays a pattern.
+        arrays[index] = allocate(call, &result)
+        add_move(call, &result, &leaf.view, &effect)
+    require_scaled_leaf(call, options, is_scaled)
+    run_moves(call)
+
+    cdef list results = []
+    cdef int framework
+    for index in range(tree.leaf_count):
+        leaf = &leaves[index]
+        if not has_data(leaf):
+            results.append(<object>leaf.value)
+            continue
+        framework = result_framework(options, &leaf.view)
+        if is_tied(leaves, ties, index, options):
+            arrays[index] = arrays[ties[index]]
+        elif arrays[index] is not None:
+            arrays[index] = deliver(arrays[index], framework)
+        results.append(with_elements(call, leaf, arrays[index], framework))
+    return rebuild_tree(&tree, results)
+
+
+cdef inline bint is_tied(
+    const Leaf* leaves, const int64_t* ties, int64_t index, const Options* options
+) noexcept:
+    """Whether an earlier leaf's copy serves for this one too."""
+    return ties != NULL and ties[index] != index and (
+        result_framework(options, &leaves[index].view)
+        == result_framework(options, &leaves[ties[index]].view)
+    )
+
+
+def assign(
+    src, *, keep_ties=False, scale=None, shift=None, dtype=None, device=None, framework=None,
+    casting="same_kind",
+):
+    """A deep copy of any value or tree, `src * scale + shift`, in new C-contiguous storage.
+
+    With `keep_ties`, leaves that were one view stay one.
+    """
+    cdef Call call = begin("assign")
+    cdef Options options
+    read_options(call, &options, casting, scale, shift)
+    read_result_options(call, &options, dtype, device, framework)
+    return copy_tree(call, "src", listed(src), &options, keep_ties)
+
+
+def tensor_move(x, *, dtype=None, device=None, framework=None, casting="same_kind"):
+    """A copy of one dense value, in new C-contiguous storage."""
+    cdef Call call = begin("tensor_move")
+    cdef Options options
+    read_options(call, &options, casting)
+    read_result_options(call, &options, dtype, device, framework)
+    if type_info(x).role != DENSE:
+        locate(call, "x")
+        raise call.error(TypeError, f"expected a dense array, got {type_name(x)}")
+    return copy_tree(call, "x", x, &options, False)

@@ -1,0 +1,34 @@
+"""`copy_to`, `add_to` and `lerp_to`."""
+
+from ..core.call cimport Call, begin
+from ..core.moves cimport ADD, ASSIGN, LERP
+from ..read.trees cimport listed
+from .pairs cimport Pairing, Request, check_pairs, pair_up, read_pairs, read_request, run_pairs
+
+
+cdef object apply(str operator, int action, dst, src, scale, shift, casting):
+    cdef Call call = begin(operator)
+    cdef Request request
+    cdef Pairing pairing
+    read_request(call, &request, action, scale, shift, casting)
+    dst = listed(dst)
+    pair_up(call, &pairing, dst, listed(src))
+    read_pairs(call, &pairing)
+    check_pairs(call, &pairing, &request)
+    run_pairs(call, &pairing, &request)
+    return dst
+
+
+def copy_to(dst, src, *, scale=None, shift=None, casting="same_kind"):
+    """Sets `dst = src * scale + shift`, leaf by leaf, and returns `dst`."""
+    return apply("copy_to", ASSIGN, dst, src, scale, shift, casting)
+
+
+def add_to(dst, src, *, scale=None, casting="same_kind"):
+    """Does `dst += src * scale`, leaf by leaf, and returns `dst`."""
+    return apply("add_to", ADD, dst, src, scale, None, casting)
+
+
+def lerp_to(dst, src, weight, *, casting="same_kind"):
+    """Does `dst += weight * (src - dst)` and returns `dst`. Integer and bool leaves are copied."""
+    return apply("lerp_to", LERP, dst, src, weight, None, casting)

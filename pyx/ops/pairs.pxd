@@ -1,0 +1,37 @@
+from cpython.ref cimport PyObject
+
+from ..core.call cimport Call
+from ..core.views cimport WEAK, View
+from ..plan.options cimport Options
+from ..read.leaves cimport Leaf
+from ..read.trees cimport Tree
+
+cdef struct Pair:
+    Leaf dst, src
+    # The aliasing verdicts.
+    bint is_skipped, is_staged
+
+# The leaves of a destination and a source, side by side.
+cdef struct Pairing:
+    Tree tree
+    PyObject** sources
+    Pair* pairs
+    bint stages_scale, stages_shift
+
+# What one call asks for.
+cdef struct Request:
+    int action
+    Options options
+    View weight
+
+cdef int read_request(
+    Call call, Request* request, int action, object scale, object shift, object casting
+) except -1
+cdef int pair_up(Call call, Pairing* pairing, object dst, object src) except -1
+cdef int read_pairs(Call call, Pairing* pairing) except -1
+cdef int check_pairs(Call call, Pairing* pairing, const Request* request) except -1
+cdef int run_pairs(Call call, const Pairing* pairing, Request* request) except -1
+
+
+cdef inline bint is_array(bint present, const View* operand) noexcept:
+    return present and operand.size and not operand.flags & WEAK

@@ -1,0 +1,252 @@
+"""Turns pairs of views into strided moves, collects a call's moves, and runs them."""
+
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memset
+
+from ..core.call cimport Place, new_table, scratch
+from ..core.dtypes cimport (
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    UINT64,
+    component,
+    is_inexact,
+    is_integer,
+    is_narrow_float,
+    is_signed,
+    itemsize,
+    numpy_dtype,
+)
+from ..core.moves cimport ASSIGN, DST, OPERANDS, ROUND_TO_ODD, SCALE, SHIFT, SRC, Axis
+from ..core.views cimport ENCODING, MAX_RANK, WEAK, as_tuple, nbytes
+from ..cpu.executor cimport run_on_cpu
+from ..read.arrays cimport bump_versions
+
+cdef extern from * nogil:
+    bint multiply_overflows "__builtin_mul_overflow"(int64_t, int64_t, int64_t*)
+
+
+cdef inline bint needs_float64(int dtype) noexcept:
+    return component(dtype) == FLOAT64 or (is_integer(dtype) and itemsize(dtype) >= 4)
+
+
+cdef inline bint may_not_fit(int dst, int src) noexcept:
+    if not (is_integer(dst) and is_integer(src)):
+        return False
+    if is_signed(dst) == is_signed(src):
+        return itemsize(dst) < itemsize(src)
+    return is_signed(src) or itemsize(dst) <= itemsize(src)
+
+
+cdef void describe_transform(Call call, Transform* transform, const View** views, int action) noexcept:
+    cdef int dst = views[DST].dtype, src = views[SRC].dtype, operand
+    cdef bint has_floats = False
+    for operand in range(OPERANDS):
+        if views[operand] != NULL:
+            transform.dtypes[operand] = views[operand].dtype
+            transform.flags[operand] = views[operand].flags & ENCODING
+            has_floats |= is_inexact(views[operand].dtype)
+    transform.action = action
+    transform.has_scale = views[SCALE] != NULL
+    transform.has_shift = views[SHIFT] != NULL
+    cdef bint computes = action != ASSIGN or transform.has_scale or transform.has_shift
+    if not computes and dst == src and transform.flags[DST] == transform.flags[SRC]:
+        transform.bitwise = True
+    elif not has_floats:
+        transform.work = INT64 if max(itemsize(dst), itemsize(src)) == 8 else INT32
+        transform.checks_range = not call.unsafe and may_not_fit(dst, src)
+    elif computes:
+        transform.work = FLOAT32
+        if needs_float64(dst) or (needs_float64(src) and not views[SRC].flags & WEAK):
+            transform.work = FLOAT64
+    elif component(dst) == FLOAT32 or component(dst) == FLOAT64:
+        transform.work = component(dst)
+    else:
+        transform.work = FLOAT64 if needs_float64(src) else FLOAT32
+        if is_narrow_float(dst) and (src == INT64 or src == UINT64):
+            transform.flags[SRC] |= ROUND_TO_ODD
+
+
+cdef inline bint continues(const Axis* outer, const Axis* inner) noexcept:
+    cdef int operand
+    for operand in range(OPERANDS):
+        if outer.byte_strides[operand] != inner.byte_strides[operand] * inner.extent:
+            return False
+    return True
+
+
+cdef int collect_axes(Axis* axes, char** data, const View** views) noexcept:
+    """Lists the non-unit axes by rising destination stride, each turned so that it is positive."""
+    cdef const View* dst = views[DST]
+    cdef int count = 0, back, operand, own, at
+    cdef Axis axis
+    for back in range(1, dst.ndim + 1):
+        axis.extent = dst.shape[dst.ndim - back]
+        if axis.extent <= 1:
+            continue
+        for operand in range(OPERANDS):
+            axis.byte_strides[operand] = 0
+            if views[operand] != NULL:
+                own = views[operand].ndim - back
+                if own >= 0 and views[operand].shape[own] != 1:
+                    axis.byte_strides[operand] = views[operand].byte_strides[own]
+        if axis.byte_strides[DST] < 0:
+            for operand in range(OPERANDS):
+                if axis.byte_strides[operand]:
+                    data[operand] += (axis.extent - 1) * axis.byte_strides[operand]
+                    axis.byte_strides[operand] = -axis.byte_strides[operand]
+        at = count
+        while at and axes[at - 1].byte_strides[DST] > axis.byte_strides[DST]:
+            axes[at] = axes[at - 1]
+            at -= 1
+        axes[at] = axis
+        count += 1
+    return count
+
+
+cdef int describe_move(
+    Call call, Move* move, const View* dst, const View* src, const Effect* effect
+) except -1:
+    """The other operands must broadcast to `dst`. With no effect, it is a plain assignment."""
+    cdef const View* views[OPERANDS]
+    cdef int operand, count, axis
+    views[DST], views[SRC] = dst, src
+    views[SCALE] = effect.scale if effect != NULL else NULL
+    views[SHIFT] = effect.shift if effect != NULL else NULL
+    memset(move, 0, sizeof(Move))
+    describe_transform(call, &move.transform, views, effect.action if effect != NULL else ASSIGN)
+    for operand in range(OPERANDS):
+        if views[operand] != NULL:
+            move.data[operand] = views[operand].data
+    move.size = dst.size
+    move.phase = call.phase
+    move.origin = call.place
+    move.axes = <Axis*>scratch(call, max(dst.ndim, 1) * sizeof(Axis))
+    move.ndim = 1
+    count = collect_axes(move.axes, move.data, views) if dst.size else 0
+    if count == 0:
+        memset(move.axes, 0, sizeof(Axis))
+        move.axes.extent = dst.size
+        move.axes.byte_strides[DST] = itemsize(dst.dtype)
+        move.axes.byte_strides[SRC] = itemsize(src.dtype)
+    for axis in range(1, count):
+        if continues(&move.axes[axis], &move.axes[move.ndim - 1]):
+            move.axes[move.ndim - 1].extent *= move.axes[axis].extent
+        else:
+            move.axes[move.ndim] = move.axes[axis]
+            move.ndim += 1
+    return 0
+
+
+cdef Move* add_move(Call call, const View* dst, const View* src, const Effect* effect) except NULL:
+    """Adds a move to the call. The pointer is good until the next one is added."""
+    if call.move_count == call.move_capacity:
+        call.moves = <Move*>call.grow(call.moves, &call.move_capacity, sizeof(Move))
+    describe_move(call, &call.moves[call.move_count], dst, src, effect)
+    call.move_count += 1
+    return &call.moves[call.move_count - 1]
+
+
+cdef int lay_out(Call call, View* view) except -1:
+    """Gives a view with a shape and a dtype the strides and size of new C-contiguous storage."""
+    cdef int64_t stride = itemsize(view.dtype)
+    cdef bint overflows = False
+    cdef int axis
+    if view.ndim > MAX_RANK:
+        raise call.error(ValueError, f"the result's rank would be {view.ndim}, over {MAX_RANK}")
+    view.byte_strides = new_table(call, view.ndim)
+    view.size = 1
+    view.flags = 0
+    for axis in range(view.ndim - 1, -1, -1):
+        view.byte_strides[axis] = stride
+        overflows |= multiply_overflows(stride, max(view.shape[axis], 1), &stride)
+        if not overflows:
+            view.size *= view.shape[axis]
+    if overflows or stride >> 60:
+        raise call.error(
+            MemoryError, f"no memory could hold the shape {as_tuple(view.shape, view.ndim)}"
+        )
+    return 0
+
+
+cdef int raise_overflow(Call call, const Move* moves, int64_t count) except -1:
+    cdef const Transform* transform
+    cdef int64_t index
+    for index in range(count):
+        transform = &moves[index].transform
+        if transform.overflowed:
+            value = <object>transform.misfit
+            if transform.dtypes[SRC] == UINT64:
+                value = <uint64_t>transform.misfit
+            call.place = <const Place*>moves[index].origin
+            raise call.error(
+                OverflowError,
+                f"{value} does not fit in {numpy_dtype(transform.dtypes[DST])}; "
+                'casting="unsafe" lets integers wrap',
+            )
+    return 0
+
+
+cdef int stage(Call call, View* view, int dtype) except -1:
+    """Copies a view to scratch memory now, as `dtype`, and points it at the copy."""
+    cdef View copy = view[0]
+    cdef Move move
+    cdef int axis
+    # A broadcast axis stays broadcast.
+    copy.shape = new_table(call, view.ndim)
+    for axis in range(view.ndim):
+        copy.shape[axis] = view.shape[axis]
+        if view.byte_strides[axis] == 0:
+            copy.shape[axis] = min(view.shape[axis], 1)
+    copy.dtype = dtype
+    lay_out(call, &copy)
+    copy.data = <char*>scratch(call, nbytes(&copy))
+    describe_move(call, &move, &copy, view, NULL)
+    run_on_cpu(call, &move, 1, False)
+    raise_overflow(call, &move, 1)
+    for axis in range(view.ndim):
+        if copy.shape[axis] != view.shape[axis]:
+            copy.byte_strides[axis] = 0
+    copy.shape, copy.size, copy.flags = view.shape, view.size, view.flags & WEAK
+    view[0] = copy
+    return 0
+
+
+cdef Move* in_order_of_phase(Call call, int last_phase) except NULL:
+    cdef Move* ordered = <Move*>scratch(call, call.move_count * sizeof(Move))
+    cdef int64_t count = 0, index
+    cdef int phase
+    for phase in range(last_phase + 1):
+        for index in range(call.move_count):
+            if call.moves[index].phase == phase:
+                ordered[count] = call.moves[index]
+                count += 1
+    return ordered
+
+
+cdef int run_moves(Call call) except -1:
+    """Runs the moves that the call has collected, and forgets them."""
+    cdef Move* moves = call.moves
+    cdef int64_t count = call.move_count, start = 0, index
+    cdef bint narrows = False
+    cdef int last_phase = 0
+    for index in range(count):
+        narrows |= moves[index].transform.checks_range
+        last_phase = max(last_phase, moves[index].phase)
+    if last_phase:
+        moves = in_order_of_phase(call, last_phase)
+    call.move_count = 0
+    if narrows and call.writes_in_place:
+        run_on_cpu(call, moves, count, True)
+        raise_overflow(call, moves, count)
+        for index in range(count):
+            moves[index].transform.checks_range = False
+    bump_versions(call)
+    for index in range(1, count + 1):
+        if index == count or moves[index].phase != moves[start].phase:
+            run_on_cpu(call, moves + start, index - start, False)
+            start = index
+    if narrows:
+        raise_overflow(call, moves, count)
+    return 0

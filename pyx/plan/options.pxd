@@ -1,0 +1,55 @@
+from cpython.ref cimport PyObject
+from libc.stdint cimport int64_t
+
+from ..core.call cimport Call
+from ..core.dtypes cimport DTYPE_COUNT, is_inexact
+from ..core.views cimport View
+from ..read.leaves cimport Leaf
+from .lowering cimport Effect
+from .rule_cache cimport Key
+
+# The keyword arguments that operators share. The objects are the caller's arguments.
+cdef struct Options:
+    PyObject* casting
+    PyObject* dtype
+    PyObject* scale
+    PyObject* shift
+    # The dtype that `dtype=` asks for, by the source's.
+    signed char wanted[DTYPE_COUNT]
+    int framework
+    View scale_view, shift_view
+    bint has_scale, has_shift
+    # All of the above that a rule depends on, but for shapes and `wanted`.
+    int64_t word
+
+cdef int read_options(
+    Call call, Options* options, object casting, object scale=*, object shift=*
+) except -1
+cdef int read_result_options(
+    Call call, Options* options, object dtype, object device, object framework
+) except -1
+cdef void start_leaf_key(
+    Key* key, Call call, const Options* options, const Leaf* source, bint in_tree
+) noexcept
+cdef void add_result_shape(
+    Key* key, const Options* options, const int64_t* shape, int ndim
+) noexcept
+cdef dict rule_attrs(const Options* options)
+cdef int require_scaled_leaf(Call call, const Options* options, bint found) except -1
+
+
+cdef inline Effect effect_on(
+    const Options* options, int action, int dtype, bint in_tree
+) noexcept:
+    """In a tree, `scale` and `shift` apply to the floating results only."""
+    cdef bint applies = not in_tree or is_inexact(dtype)
+    cdef Effect effect = Effect(action, NULL, NULL)
+    if applies and options.has_scale:
+        effect.scale = &options.scale_view
+    if applies and options.has_shift:
+        effect.shift = &options.shift_view
+    return effect
+
+
+cdef inline int result_framework(const Options* options, const View* source) noexcept:
+    return source.framework if options.framework < 0 else options.framework

@@ -1,0 +1,230 @@
+"""Makes arrays of any framework: new ones from the pool, or views of memory that exists."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.buffer cimport PyBuffer_FillInfo
+from cpython.ref cimport Py_DECREF, Py_INCREF, PyTypeObject
+from libc.stdint cimport int64_t
+
+from tensormove import frameworks
+from tensormove.devices import require_cpu
+
+from ..core.call cimport begin, hold, new_table
+from ..core.dlpack cimport ExchangeTable, Release, exchange_table, export_capsule, export_to
+from ..core.dtypes cimport itemsize, numpy_dtype, parse_dtype
+from ..core.pool cimport pool_allocate, pool_release
+from ..core.views cimport (
+    CONJUGATED,
+    ENCODING,
+    JAX,
+    NEGATED,
+    NO_FRAMEWORK,
+    PADDLE,
+    READ_ONLY,
+    SWAPPED,
+    TENSORMOVE,
+    TORCH,
+    as_tuple,
+    nbytes,
+)
+from ..read.arrays cimport read_array
+from .lowering cimport lay_out
+
+cdef extern from "numpy/arrayobject.h":
+    PyTypeObject PyArray_Type
+    object PyArray_NewFromDescr(
+        PyTypeObject*, cnp.dtype, int, const cnp.npy_intp*, const cnp.npy_intp*, void*, int, void*
+    )
+
+cdef extern from "Python.h" nogil:
+    bint Py_IsInitialized()
+
+cnp.import_array()
+
+cdef object adapter = frameworks.adapter
+cdef tuple FRAMEWORKS = frameworks.NAMES
+# The exchange tables of torch and Paddle, once looked for.
+cdef const ExchangeTable* tables[TENSORMOVE]
+cdef bint table_sought[TENSORMOVE]
+
+
+@cython.freelist(64)
+@cython.no_gc
+cdef class Block:
+    """The base of a NumPy result: pool memory that goes back when the last view of it dies."""
+
+    cdef char* data
+    cdef int64_t nbytes
+
+    def __dealloc__(self):
+        if self.data != NULL:
+            pool_release(self.data)
+
+    def __getbuffer__(self, Py_buffer* buffer, int flags):
+        PyBuffer_FillInfo(buffer, self, self.data, self.nbytes, False, flags)
+
+
+cdef object new_ndarray(const View* view, object owner):
+    dtype = numpy_dtype(view.dtype)
+    if view.flags & SWAPPED:
+        dtype = dtype.newbyteorder()
+    Py_INCREF(dtype)
+    array = PyArray_NewFromDescr(
+        &PyArray_Type, <cnp.dtype>dtype, view.ndim, <cnp.npy_intp*>view.shape,
+        <cnp.npy_intp*>view.byte_strides, view.data,
+        0 if view.flags & READ_ONLY else cnp.NPY_ARRAY_WRITEABLE, NULL,
+    )
+    cnp.set_array_base(<cnp.ndarray>array, owner)
+    return array
+
+
+cdef const ExchangeTable* table_of(int framework) except? NULL:
+    if not table_sought[framework]:
+        tables[framework] = exchange_table(adapter(FRAMEWORKS[framework]).Tensor)
+        table_sought[framework] = True
+    return tables[framework]
+
+
+cdef object through_dlpack(
+    Call call, const View* view, void* owner, Release release, int framework
+):
+    """The caller has found the framework's table already, so nothing fails before the export."""
+    try:
+        if tables[framework] != NULL:
+            return export_to(tables[framework], view, owner, release)
+        capsule = export_capsule(view, owner, release, False)
+        return adapter(FRAMEWORKS[framework]).from_capsule(capsule)
+    except RuntimeError as error:
+        raise call.relocated(error) from None
+
+
+cdef object allocate(Call call, View* view):
+    """New storage for a view that has its shape, dtype and framework. Fill it, then `deliver`."""
+    cdef Block block
+    lay_out(call, view)
+    if view.framework != TORCH and view.framework != PADDLE:
+        block = Block.__new__(Block)
+        block.nbytes = nbytes(view)
+        view.data = block.data = pool_allocate(block.nbytes)
+        return new_ndarray(view, block)
+    if view.framework == TORCH:
+        if call.shares_results < 0:
+            call.shares_results = adapter("torch").in_loader_worker()
+        if call.shares_results:
+            shape = as_tuple(view.shape, view.ndim)
+            array = adapter("torch").shared_empty(shape, numpy_dtype(view.dtype))
+            read_array(call, array, view)
+            return array
+    table_of(view.framework)
+    view.data = pool_allocate(nbytes(view))
+    return through_dlpack(call, view, view.data, pool_release, view.framework)
+
+
+cdef object deliver(object array, int framework):
+    """Finishes a filled result. JAX's arrays are immutable, so they are NumPy's until now."""
+    if framework == JAX or framework == TENSORMOVE:
+        return adapter(FRAMEWORKS[framework]).from_numpy(array)
+    return array
+
+
+cdef void release_object(void* owner) noexcept nogil:
+    # A consumer can outlive the interpreter.
+    if Py_IsInitialized():
+        with gil:
+            Py_DECREF(<object>owner)
+
+
+cdef int check_exportable(Call call, const View* view, object kind) except -1:
+    cdef int axis
+    if view.flags & ENCODING:
+        raise call.error(kind, "a byte-swapped, conjugate or negative view must be copied first")
+    if view.size and <size_t>view.data % min(itemsize(view.dtype), 8):
+        raise call.error(kind, "an unaligned view must be copied first")
+    for axis in range(view.ndim):
+        if view.shape[axis] <= 1 or view.size == 0:
+            view.byte_strides[axis] = 0
+        # PyTorch aborts the process on a negative stride.
+        elif view.byte_strides[axis] < 0 or view.byte_strides[axis] % itemsize(view.dtype):
+            raise call.error(
+                kind, f"a view with a stride of {view.byte_strides[axis]} bytes must be copied first"
+            )
+    return 0
+
+
+cdef object share(Call call, const View* view, object owner, int framework):
+    """An array of a framework over a view's memory, which `owner` keeps alive."""
+    if framework == TORCH or framework == PADDLE:
+        check_exportable(call, view, ValueError)
+        table_of(framework)
+        Py_INCREF(owner)
+        return through_dlpack(call, view, <void*>owner, release_object, framework)
+    if view.flags & (NEGATED | CONJUGATED):
+        raise call.error(ValueError, "a conjugate or negative view must be copied first")
+    return deliver(new_ndarray(view, owner), framework)
+
+
+cdef int parse_framework(Call call, object name) except -2:
+    if name is None:
+        return NO_FRAMEWORK
+    if name not in FRAMEWORKS:
+        raise call.error(ValueError, f"expected a framework among {FRAMEWORKS}, got {name!r}")
+    return FRAMEWORKS.index(name)
+
+
+cdef int check_device(Call call, object device) except -1:
+    if device is not None:
+        require_cpu(device, call.operator)
+    return 0
+
+
+cdef object read_for_sharing(Call call, object value, View* view):
+    """Reads a dense value, and returns what keeps its memory alive."""
+    cdef int64_t index
+    call.ignores_gradients = True
+    # A detached tensor keeps its storage even if the original's `.data` is replaced.
+    if hasattr(value, "detach"):
+        value = value.detach()
+    read_array(call, <object>hold(call, value), view)
+    if call.held_count == 1:
+        return value
+    return tuple([<object>call.held[index] for index in range(call.held_count)])
+
+
+def view_as(value, str framework, str operator=""):
+    """A dense value's memory as an array of the named framework."""
+    cdef Call call = begin(operator)
+    cdef View view
+    owner = read_for_sharing(call, value, &view)
+    return share(call, &view, owner, parse_framework(call, framework))
+
+
+def to_capsule(value, bint versioned):
+    """A DLPack capsule of a dense value's memory."""
+    cdef Call call = begin("__dlpack__")
+    cdef View view
+    owner = read_for_sharing(call, value, &view)
+    check_exportable(call, &view, BufferError)
+    if view.flags & READ_ONLY and not versioned:
+        raise call.error(BufferError, "a read-only array needs a consumer of DLPack 1.0 or later")
+    Py_INCREF(owner)
+    return export_capsule(&view, <void*>owner, release_object, versioned)
+
+
+def new_array(tuple shape, dtype, str framework, str operator):
+    """An uninitialised array from the pool, as it is before `finish_array`."""
+    cdef Call call = begin(operator)
+    cdef View view
+    cdef int axis
+    view.ndim = len(shape)
+    view.shape = new_table(call, view.ndim)
+    for axis in range(view.ndim):
+        view.shape[axis] = shape[axis]
+        if view.shape[axis] < 0:
+            raise call.error(ValueError, f"expected extents of 0 or more, got {shape}")
+    view.dtype = parse_dtype(dtype)
+    view.framework = parse_framework(call, framework)
+    return allocate(call, &view)
+
+
+def finish_array(array, str framework):
+    return deliver(array, FRAMEWORKS.index(framework))

@@ -1,0 +1,170 @@
+"""Reads a leaf of any kind: dense, ragged, padded, sparse, or a plain Python value."""
+
+from cpython.complex cimport PyComplex_ImagAsDouble, PyComplex_RealAsDouble
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+
+import numpy as np
+
+from tensormove import frameworks
+from tensormove.registry.desc import VarDesc
+
+from ..core.call cimport begin, hold, locate, new_table, scratch
+from ..core.dtypes cimport (
+    BOOL,
+    COMPLEX128,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    NO_DTYPE,
+    UINT64,
+    component,
+    is_inexact,
+    numpy_dtype,
+    parse_dtype,
+)
+from ..core.views cimport NUMPY, READ_ONLY, WEAK, as_tuple
+from .arrays cimport read_array, try_read_array, type_name
+from .roles cimport (
+    DENSE,
+    NUMBER,
+    PADDED,
+    RAGGED,
+    SPARSE_MATRIX,
+    TypeInfo,
+    is_container,
+    type_info,
+)
+
+# The kind of `VarDesc` for each role that has data.
+cdef tuple KINDS = ("tensor", "lod_tensor", "tensor", "selected_rows", "sparse_matrix")
+cdef float one = 1
+
+
+cdef int read_structured(Call call, object value, Leaf* leaf) except -1:
+    cdef int axis
+    elements = value._elements
+    leaf.elements = hold(call, elements)
+    if elements is None:
+        # A pattern's ones, as a broadcast view.
+        read_array(call, <object>hold(call, value.indices), &leaf.view)
+        leaf.view.data = <char*>&one
+        leaf.view.dtype = FLOAT32
+        leaf.view.flags = READ_ONLY
+        leaf.view.byte_strides[0] = 0
+    else:
+        read_array(call, elements, &leaf.view)
+    if leaf.view.ndim < (2 if leaf.role == PADDED else 1):
+        raise call.error(ValueError, "its data has lost an axis since it was made")
+    leaf.shape, leaf.ndim = leaf.view.shape, leaf.view.ndim
+    if leaf.role == RAGGED:
+        leaf.lod_level = len(value._structure)
+    elif leaf.role != PADDED:
+        shape = value.shape
+        leaf.ndim = len(shape)
+        leaf.shape = new_table(call, leaf.ndim)
+        for axis in range(leaf.ndim):
+            leaf.shape[axis] = shape[axis]
+    return 0
+
+
+cdef int read_leaf(Call call, object value, Leaf* leaf) except -1:
+    """Reads the value at the call's current place. The caller keeps it alive."""
+    cdef TypeInfo info = type_info(value)
+    leaf.value = leaf.elements = <PyObject*>value
+    leaf.place = call.place
+    leaf.role = info.role
+    leaf.lod_level = 0
+    if info.role == DENSE and try_read_array(call, value, info, &leaf.view):
+        leaf.shape, leaf.ndim = leaf.view.shape, leaf.view.ndim
+    elif info.role == DENSE or info.role == FOREIGN:
+        try:
+            value = frameworks.wrap(value)
+        except (TypeError, ValueError, IndexError) as error:
+            raise call.relocated(error) from None
+        read_leaf(call, <object>hold(call, value), leaf)
+    elif info.role <= SPARSE_MATRIX:
+        read_structured(call, value, leaf)
+    elif is_container(info.role):
+        raise call.error(TypeError, f"expected a single value, got {type_name(value)}")
+    return 0
+
+
+cdef double nearest_odd_double(object integer) except? -1:
+    """Keeps a trace of the bits that do not fit, so that a later rounding is the only one."""
+    magnitude = abs(integer)
+    lost = max(magnitude.bit_length() - 53, 0)
+    kept = magnitude >> lost
+    kept |= (kept << lost) != magnitude
+    return float(kept << lost) * (-1 if integer < 0 else 1)
+
+
+cdef int read_number(Call call, object number, int target, View* view) except -1:
+    """Reads a number as a 0-d view, typed to suit the dtype that it is headed for."""
+    if type(number) is not float and type(number) is not int and isinstance(number, np.generic):
+        number = number.item()
+    view[0] = View(<char*>scratch(call, 16), NULL, NULL, 1, 0, FLOAT64, WEAK, NUMPY)
+    if isinstance(number, float):
+        (<double*>view.data)[0] = number
+    elif isinstance(number, complex):
+        view.dtype = COMPLEX128
+        (<double*>view.data)[0] = PyComplex_RealAsDouble(number)
+        (<double*>view.data)[1] = PyComplex_ImagAsDouble(number)
+    elif not isinstance(number, int):
+        raise call.error(TypeError, f"expected a bool, int, float or complex, got {number!r}")
+    elif is_inexact(target):
+        exact = component(target) == FLOAT64 or -(1 << 53) <= number <= 1 << 53
+        (<double*>view.data)[0] = <double>number if exact else nearest_odd_double(number)
+    elif isinstance(number, bool) or (target == BOOL and number in (0, 1)):
+        view.dtype = BOOL
+        (<uint8_t*>view.data)[0] = number
+    elif not -(1 << 63) <= number < 1 << 64:
+        raise call.error(OverflowError, f"{number} does not fit in 64 bits")
+    elif number < 1 << 63:
+        view.dtype = INT64
+        (<int64_t*>view.data)[0] = number
+    else:
+        view.dtype = UINT64
+        (<uint64_t*>view.data)[0] = number
+    return 0
+
+
+cdef object describe_leaf(const Leaf* leaf):
+    return VarDesc(
+        KINDS[leaf.role],
+        as_tuple(leaf.shape, leaf.ndim),
+        numpy_dtype(leaf.view.dtype),
+        leaf.lod_level,
+    )
+
+
+cdef str kind_name(const Leaf* leaf):
+    return "a dense array" if leaf.role == DENSE else type_name(<object>leaf.value)
+
+
+def describe_value(value, str operator, target=None):
+    """The description of a leaf; None for text. A number is typed to suit the `target` dtype."""
+    cdef Call call = begin(operator)
+    cdef Leaf leaf
+    call.ignores_gradients = True
+    read_leaf(call, value, &leaf)
+    if leaf.role == NUMBER:
+        read_number(call, value, NO_DTYPE if target is None else parse_dtype(target), &leaf.view)
+        return VarDesc("tensor", (), numpy_dtype(leaf.view.dtype))
+    return describe_leaf(&leaf) if has_data(&leaf) else None
+
+
+def layout_of(value, str operator, str argument):
+    """A dense value's shape, dtype, byte strides, address and framework."""
+    cdef Call call = begin(operator)
+    cdef View view
+    name = argument.encode()
+    locate(call, name)
+    call.ignores_gradients = True
+    read_array(call, value, &view)
+    return (
+        as_tuple(view.shape, view.ndim),
+        numpy_dtype(view.dtype),
+        as_tuple(view.byte_strides, view.ndim),
+        <size_t>view.data,
+        frameworks.NAMES[view.framework],
+    )

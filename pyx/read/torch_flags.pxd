@@ -1,0 +1,10 @@
+# What DLPack leaves out about a torch tensor. In step with `frameworks.torch.flags`.
+cdef enum:
+    IS_NEGATED = 1
+    IS_CONJUGATED = 2
+    REQUIRES_GRAD = 4
+    IS_NOT_STRIDED = 8
+    IS_FREED = 16
+
+cdef int prepare_torch_flags(object adapter) except -1
+cdef int torch_flags(object tensor) except -1

@@ -1,0 +1,74 @@
+"""Builds every `pyx/**/*.pyx` as a module of `tensormove._native`."""
+
+import os
+import platform
+import shutil
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+# Cython finds a cimported module by its dotted name, so the sources are mirrored under that name.
+SOURCES = Path("pyx")
+MIRROR_ROOT = Path("build/cython")
+MIRROR = MIRROR_ROOT / "tensormove/_native"
+
+SANITIZE = os.environ.get("TENSORMOVE_SANITIZE") == "1"
+
+# Results must not depend on the instruction set, so multiplies and adds are never contracted.
+COMPILE_FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-trapping-math", "-fno-strict-aliasing"]
+LINK_FLAGS = []
+if SANITIZE:
+    LINK_FLAGS = ["-fsanitize=address,undefined"]
+    COMPILE_FLAGS += [*LINK_FLAGS, "-O1", "-g1", "-fno-sanitize-recover=all"]
+
+# The modules in cpu/loops are compiled once for each of these; cpu/dispatch picks at import.
+INSTRUCTION_SETS = {"portable": []}
+if platform.machine() in ("x86_64", "AMD64"):
+    INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mf16c"]
+
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": SANITIZE,
+    "initializedcheck": SANITIZE,
+    "wraparound": False,
+    "cdivision": True,
+    "auto_pickle": False,
+}
+
+
+def extension(name, source, flags):
+    return Extension(
+        name,
+        [str(source)],
+        include_dirs=[numpy.get_include(), str(SOURCES / "cpu")],
+        depends=[str(header) for header in SOURCES.rglob("*.h")],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        extra_compile_args=[*COMPILE_FLAGS, *flags],
+        extra_link_args=[*LINK_FLAGS, *flags],
+    )
+
+
+def extensions():
+    shutil.rmtree(MIRROR, ignore_errors=True)
+    shutil.copytree(SOURCES, MIRROR)
+    for source in sorted(MIRROR.rglob("*.pyx")):
+        name = ".".join(source.relative_to(MIRROR_ROOT).with_suffix("").parts)
+        if source.parent.name != "loops":
+            yield extension(name, source, ["-fopenmp"] if source.stem == "threads" else [])
+            continue
+        for instruction_set, flags in INSTRUCTION_SETS.items():
+            variant = shutil.copy2(source, source.with_stem(f"{source.stem}_{instruction_set}"))
+            yield extension(f"{name}_{instruction_set}", variant, flags)
+
+
+setup(
+    ext_modules=cythonize(
+        list(extensions()),
+        include_path=[str(MIRROR_ROOT)],
+        build_dir="build/sanitized-c" if SANITIZE else "build/c",
+        compiler_directives=DIRECTIVES,
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)
