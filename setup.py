@@ -53,6 +53,9 @@ def extension(name, source, flags):
 def extensions():
     shutil.rmtree(MIRROR, ignore_errors=True)
     shutil.copytree(SOURCES, MIRROR)
+    # Cython tracks relative cimports only inside packages.
+    for directory in MIRROR_ROOT.glob("*/**/"):
+        (directory / "__init__.py").touch()
     for source in sorted(MIRROR.rglob("*.pyx")):
         name = ".".join(source.relative_to(MIRROR_ROOT).with_suffix("").parts)
         if source.parent.name != "loops":

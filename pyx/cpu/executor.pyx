@@ -15,15 +15,12 @@ cdef enum:
     SMALLEST_STREAMED_COST = 24 << 20
     # Releasing and retaking the GIL is not worth it for less than a few microseconds.
     SMALLEST_UNLOCKED_COST = 64 << 10
-    CHUNKS_A_THREAD = 16
+    CHUNKS_A_THREAD = 32
     SMALLEST_CHUNK = 96 << 10
     # What starting a row found through a table costs, in bytes moved.
     ROW_COST = 64
 
-cdef int64_t stream_cost = SMALLEST_STREAMED_COST
-def tune(v):
-    global stream_cost
-    stream_cost = v
+cdef bint treats_all_as_large = False
 
 cdef struct Job:
     Move* moves
@@ -56,6 +53,14 @@ cdef inline int64_t cost_of(const Move* move) noexcept nogil:
     if move.reduction != NULL:
         return row_count(move) * (move.size * element + ROW_COST // 4)
     return move.size * element
+
+
+cdef inline bint is_plain_copy(const Move* move) noexcept nogil:
+    return (
+        move.transform.bitwise
+        and move.ndim == 1
+        and move.axes.byte_strides[DST] == move.axes.byte_strides[SRC]
+    )
 
 
 cdef inline int64_t unit_at(const Move* move, int64_t cost_start, int64_t cost) noexcept nogil:
@@ -123,7 +128,7 @@ cdef int run_on_cpu(Call call, Move* moves, int64_t count, bint rehearses) excep
         moves[index].cost_end = cost
     if cost == 0:
         return 0
-    job.streams = cost >= stream_cost
+    job.streams = cost >= SMALLEST_STREAMED_COST or treats_all_as_large
     effort = cost
     for index in range(count):
         move = &moves[index]
@@ -132,9 +137,12 @@ cdef int run_on_cpu(Call call, Move* moves, int64_t count, bint rehearses) excep
         if move.ndim > 1 and move.reduction == NULL:
             choose_walk(call, move, job.streams)
             needs_tiles |= move.walk == BY_BLOCKS
-            # A byte that changes place takes about twice as long.
+        # A byte that changes place or form takes about twice as long.
+        if not is_plain_copy(move):
             effort += cost_of(move)
 
+    if treats_all_as_large:
+        effort += SMALLEST_STREAMED_COST
     cdef int team = team_size(effort)
     if needs_tiles:
         job.scratch = <char*>scratch(call, team * 2 * TILE_NBYTES)
@@ -147,3 +155,9 @@ cdef int run_on_cpu(Call call, Move* moves, int64_t count, bint rehearses) excep
         with nogil:
             run_chunks(run_chunk, &job, chunks, team)
     return 0
+
+
+def treat_all_as_large(bint enabled):
+    """Makes every call stream its stores and split into many chunks, so small tests cover that."""
+    global treats_all_as_large
+    treats_all_as_large = enabled

@@ -22,7 +22,7 @@ cdef extern from * nogil:
 cdef enum:
     MAX_THREADS = 256
     # Costs are bytes read plus bytes written. A second core gains nothing on less.
-    SMALLEST_SHARED_COST = 384 << 10
+    SMALLEST_SHARED_COST = 640 << 10
     # What one core gets through in a nanosecond, roughly.
     COST_PER_NANOSECOND = 16
     # A wait this long at the closing barrier means that a worker had no core.

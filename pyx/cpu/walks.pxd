@@ -5,8 +5,8 @@ from ..core.moves cimport OPERANDS, Axis, Move
 
 cdef enum:
     # A worker's scratch is two tiles, which with the source's lines must stay in its L2 cache.
-    BLOCK_NBYTES = 64 << 10
-    TILE_NBYTES = 96 << 10
+    LARGEST_BLOCK = 128 << 10
+    TILE_NBYTES = LARGEST_BLOCK + 1024
     MAX_BLOCK_HEIGHT = 1152
 
 # Groups of short rows, each up to a tile of elements.
@@ -38,8 +38,6 @@ cdef struct BlockPlan:
     # Streaming stores need whole cache lines. Where all columns start alike within a line, the
     # first block is `lift` rows short; elsewhere each block reads `overlap` further rows.
     int64_t lift, overlap
-    # Rows between the strip being read and the strip being prefetched.
-    int64_t lookahead
     # Neighbouring columns are also neighbours in the destination.
     bint columns_adjoin
     bint has_vector_items, splits_channels, merges_channels

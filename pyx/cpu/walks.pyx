@@ -1,6 +1,5 @@
 """Chooses how the CPU walks a strided move, and plans that walk."""
 
-import os
 from libc.stdint cimport int64_t, uintptr_t
 from libc.stdlib cimport llabs
 
@@ -21,9 +20,20 @@ cdef enum:
     LONGEST_ITEM = 1024
     SMALLEST_MATRIX = 96
 
-cdef int64_t T[8]
-def tune(*v):
-    for i, x in enumerate(v): T[i] = x
+# Block shapes, from timing 200 MB permutations on a Zen 3. Reading few rows at a time matters most,
+# since the hardware prefetches only so many streams, and scattered whole-line writes are cheap.
+cdef enum:
+    # Bytes of each destination column in a block: where columns start alike within a line,
+    THIN_COLUMN = 64
+    # where they do not, or where their pitch would send single lines to one memory bank,
+    THICK_COLUMN = 512
+    CONFLICTING_PITCH = 1024
+    # and where an item is a run of elements.
+    COLUMN_OF_RUNS = 2048
+    # Elements of each column when it is converted too, and for a few packed channels.
+    COMPUTED_COLUMN = 256
+    CHANNEL_COLUMN = 1024
+    VECTOR_BLOCK_WIDTH = 2048
 
 
 cdef inline int64_t ceil_divide(int64_t a, int64_t b) noexcept:
@@ -53,7 +63,6 @@ cdef int group_axes(Call call, BlockPlan* plan, const Move* move, int first, int
     """Sorts the axes into rows, columns and the rest, lengthening the shorter side first."""
     cdef bint taken[MAX_RANK]
     cdef int axis, below, beside
-    cdef Axis outer
     plan.row_axes = move.axes + first
     plan.column_axes = <Axis*>scratch(call, move.ndim * sizeof(Axis))
     plan.column_axes[0] = move.axes[across]
@@ -99,29 +108,30 @@ cdef void size_blocks(BlockPlan* plan, const Move* move, bint streams) noexcept:
     cdef int64_t size = plan.item_nbytes
     cdef int64_t dst_size = plan.item_length * itemsize(move.transform.dtypes[DST])
     cdef int64_t to_line = -<uintptr_t>move.data[DST] % LINE
-    cdef int64_t pitches = 0, column_nbytes, block_nbytes = BLOCK_NBYTES
+    cdef int64_t pitches = 0, block_nbytes = LARGEST_BLOCK // 2
     cdef int axis
     for axis in range(plan.column_ndim + plan.outer_ndim):
         pitches |= plan.column_axes[axis].byte_strides[DST]
     cdef bint starts_alike = pitches % LINE == 0 and LINE % dst_size == 0 == to_line % dst_size
 
     if plan.splits_channels:
-        plan.block_height = 1024
+        plan.block_height = CHANNEL_COLUMN
     elif not move.transform.bitwise:
-        plan.block_height = max(256 // plan.item_length, 8)
+        plan.block_height = max(COMPUTED_COLUMN // plan.item_length, 8)
     elif not plan.has_vector_items:
-        plan.block_height = max(min(T[3] // size, 128), 4)
-    elif streams and starts_alike:
-        column_nbytes = T[1] if plan.column_axes[0].byte_strides[DST] % T[5] == 0 else T[0]
-        plan.block_height = column_nbytes // size
-        block_nbytes = column_nbytes * T[4] // size
+        plan.block_height = max(min(COLUMN_OF_RUNS // size, 128), 4)
+    elif streams and starts_alike and plan.column_axes[0].byte_strides[DST] % CONFLICTING_PITCH:
+        plan.block_height = THIN_COLUMN // size
+        block_nbytes = THIN_COLUMN * VECTOR_BLOCK_WIDTH // size
     else:
-        plan.block_height = T[2] // size
+        plan.block_height = THICK_COLUMN // size
+        block_nbytes = LARGEST_BLOCK if streams else block_nbytes
 
     plan.lift = plan.overlap = 0
-    if plan.height * size <= T[6] and plan.height <= 1024 or plan.height <= plan.block_height:
+    if plan.height * size <= THICK_COLUMN or plan.height <= plan.block_height:
         plan.block_height = plan.height
-        block_nbytes = BLOCK_NBYTES
+        # The cache keeps up with shorter runs than memory does.
+        block_nbytes = LARGEST_BLOCK if streams else LARGEST_BLOCK // 8
     elif streams and starts_alike:
         plan.lift = (LINE - to_line) % LINE // dst_size
     elif streams and dst_size <= 2 * LINE:
@@ -132,23 +142,20 @@ cdef void size_blocks(BlockPlan* plan, const Move* move, bint streams) noexcept:
         plan.column_axes, &plan.run, plan.height * plan.item_length
     )
     plan.pitch = (plan.block_height + plan.overlap) * size
-    if plan.columns_adjoin:
-        block_nbytes = max(T[7], plan.pitch * max(256 // size, 1))
-    else:
+    if not plan.columns_adjoin:
         # An odd number of lines, so that the columns spread over the cache's sets.
         plan.pitch = (ceil_divide(plan.pitch, LINE) | 1) * LINE
-    plan.block_width = max(min(block_nbytes, <int64_t>BLOCK_NBYTES) // plan.pitch, 1)
+    plan.block_width = max(block_nbytes // plan.pitch, 4)
     if plan.has_vector_items and plan.block_width > LINE // size:
         plan.block_width -= plan.block_width % (LINE // size)
     plan.blocks_across = ceil_divide(plan.width, plan.block_width)
-    plan.lookahead = ceil_divide(8192, min(plan.block_width, plan.width) * size)
-    plan.merges_channels = plan.has_vector_items and plan.columns_adjoin and plan.height <= 4
 
 
 cdef bint plan_blocks(Call call, Move* move, int first, bint streams) except -1:
     """Plans a walk by blocks, whose items are the axes before `first`, if that pays."""
     cdef int across = fastest_source_axis(move, first), axis
-    cdef int64_t size = itemsize(move.transform.dtypes[SRC]), strides = 0
+    cdef int64_t size = itemsize(move.transform.dtypes[SRC])
+    cdef int64_t strides = <int64_t>move.data[SRC]
     if across == first:
         return False
     cdef BlockPlan* plan = <BlockPlan*>scratch(call, sizeof(BlockPlan))
@@ -166,16 +173,19 @@ cdef bint plan_blocks(Call call, Move* move, int first, bint streams) except -1:
     size = plan.item_nbytes
     for axis in range(first, move.ndim):
         strides |= move.axes[axis].byte_strides[SRC]
-    plan.has_vector_items = plan.column_stride == size and size in (1, 2, 4, 8) and (
-        strides % size == 0
-    )
+    plan.has_vector_items = plan.column_stride == size and size in (1, 2, 4, 8)
+    # Only the channel loops read items through typed pointers.
+    cdef bint is_aligned = plan.has_vector_items and strides % size == 0
     plan.splits_channels = (
-        plan.has_vector_items
+        is_aligned
         and plan.width <= 4
         and plan.row_ndim == 1
         and plan.row_axes[0].byte_strides[SRC] == plan.width * size
     )
-    size_blocks(plan, move, streams and move.transform.action == ASSIGN)
+    streams &= move.transform.action == ASSIGN
+    streams &= plan.run.byte_strides[DST] == itemsize(move.transform.dtypes[DST])
+    size_blocks(plan, move, streams)
+    plan.merges_channels = is_aligned and plan.columns_adjoin and plan.height <= 4
     if not plan.columns_adjoin and plan.height * plan.item_length < shortest_row(move):
         return False
     move.walk = BY_BLOCKS
@@ -260,5 +270,3 @@ cdef int choose_walk(Call call, Move* move, bint streams) except -1:
     if row.extent < shortest_row(move):
         plan_table(call, move)
     return 0
-
-tune(64, 256, 512, 4096, 512, 1024, 512, 16384)

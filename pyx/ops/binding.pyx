@@ -16,7 +16,7 @@ from .pairs cimport (
     Pairing,
     Request,
     check_pairs,
-    is_array,
+    has_array_operand,
     pair_up,
     read_pairs,
     read_request,
@@ -108,9 +108,7 @@ cdef class Binding:
 
 
 cdef int64_t options_word(const Options* options) noexcept:
-    if is_array(options.has_scale, &options.scale_view):
-        return -1
-    return -1 if is_array(options.has_shift, &options.shift_view) else options.word
+    return -1 if has_array_operand(options) else options.word
 
 
 cdef Binding new_binding(str operator, int action, dst, src, dict kwargs):

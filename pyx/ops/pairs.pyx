@@ -27,7 +27,7 @@ from ..plan.options cimport (
     rule_attrs,
     start_leaf_key,
 )
-from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, add_word, consult, named, recall
+from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, add_word, consult, named, recall, type_word
 from ..read.arrays cimport mark_written, type_name
 from ..read.leaves cimport has_data, kind_name, read_leaf, read_number
 from ..read.roles cimport DENSE, NUMBER, PADDED, TEXT_OR_NONE, type_info
@@ -108,13 +108,17 @@ cdef int check_same_structure(Call call, const Pair* pair) except -1:
     return 0
 
 
-cdef int check_pair(Call call, const Pair* pair, const Request* request, bint in_tree) except -1:
+cdef inline bint have_same_shape(const Pair* pair) noexcept:
+    return pair.dst.ndim == pair.src.ndim and same_extents(
+        pair.dst.shape, pair.src.shape, pair.dst.ndim
+    )
+
+
+cdef int check_rule(Call call, const Pair* pair, const Request* request, bint in_tree) except -1:
     cdef const Leaf* dst = &pair.dst
     cdef const Leaf* src = &pair.src
     cdef Key key
-    if not (has_data(dst) and has_data(src)):
-        return check_plain_pair(call, pair)
-    cdef bint alike = dst.ndim == src.ndim and same_extents(dst.shape, src.shape, dst.ndim)
+    cdef bint alike = have_same_shape(pair)
     start_leaf_key(&key, call, &request.options, src, in_tree)
     add_word(&key, alike)
     add_leaf(&key, dst, MAX_RANK if alike else 0)
@@ -124,6 +128,22 @@ cdef int check_pair(Call call, const Pair* pair, const Request* request, bint in
         inputs = {"dst": [named(call, "dst", dst)], "src": [named(call, "src", src)]}
         # The weight has been checked already, and no rule depends on its value.
         consult(call, &key, inputs, rule_attrs(&request.options) | {"weight": 0}, in_tree)
+    return 0
+
+
+cdef int check_pair(
+    Call call, const Pair* pair, const Request* request, bint in_tree, int64_t* accepted
+) except -1:
+    """`accepted` holds the types of the last pair that the rule took regardless of its shape."""
+    cdef const Leaf* dst = &pair.dst
+    cdef const Leaf* src = &pair.src
+    if not (has_data(dst) and has_data(src)):
+        return check_plain_pair(call, pair)
+    if not have_same_shape(pair) or has_array_operand(&request.options):
+        check_rule(call, pair, request, in_tree)
+    elif type_word(dst) != accepted[0] or type_word(src) != accepted[1]:
+        check_rule(call, pair, request, in_tree)
+        accepted[0], accepted[1] = type_word(dst), type_word(src)
     if (dst.role != DENSE or src.role == PADDED) and not src.view.flags & WEAK:
         check_same_structure(call, pair)
     locate(call, "dst", dst.place)
@@ -190,9 +210,10 @@ cdef int check_pairs(Call call, Pairing* pairing, const Request* request) except
     cdef bint in_tree = not pairing.tree.is_lone, is_scaled = not in_tree
     cdef const Pair* pair
     cdef int64_t index
+    cdef int64_t[2] accepted = [-1, -1]
     for index in range(pairing.tree.leaf_count):
         pair = &pairing.pairs[index]
-        check_pair(call, pair, request, in_tree)
+        check_pair(call, pair, request, in_tree, accepted)
         is_scaled |= has_data(&pair.dst) and is_inexact(pair.dst.view.dtype)
     require_scaled_leaf(call, &request.options, is_scaled)
     return find_overlaps(call, pairing, request)

@@ -19,7 +19,7 @@ from ..core.dtypes cimport (
     numpy_dtype,
 )
 from ..core.moves cimport ASSIGN, DST, OPERANDS, ROUND_TO_ODD, SCALE, SHIFT, SRC, Axis
-from ..core.views cimport ENCODING, MAX_RANK, WEAK, as_tuple, nbytes
+from ..core.views cimport ENCODING, MAX_RANK, WEAK, as_tuple, is_contiguous, nbytes
 from ..cpu.executor cimport run_on_cpu
 from ..read.arrays cimport bump_versions
 
@@ -105,6 +105,16 @@ cdef int collect_axes(Axis* axes, char** data, const View** views) noexcept:
     return count
 
 
+cdef inline bint is_flat(const View** views) noexcept:
+    return (
+        views[SRC].size == views[DST].size
+        and is_contiguous(views[DST])
+        and is_contiguous(views[SRC])
+        and (views[SCALE] == NULL or views[SCALE].size == 1)
+        and (views[SHIFT] == NULL or views[SHIFT].size == 1)
+    )
+
+
 cdef int describe_move(
     Call call, Move* move, const View* dst, const View* src, const Effect* effect
 ) except -1:
@@ -124,7 +134,7 @@ cdef int describe_move(
     move.origin = call.place
     move.axes = <Axis*>scratch(call, max(dst.ndim, 1) * sizeof(Axis))
     move.ndim = 1
-    count = collect_axes(move.axes, move.data, views) if dst.size else 0
+    count = 0 if dst.size == 0 or is_flat(views) else collect_axes(move.axes, move.data, views)
     if count == 0:
         memset(move.axes, 0, sizeof(Axis))
         move.axes.extent = dst.size

@@ -43,6 +43,14 @@ from .torch_flags cimport (
 cnp.import_array()
 
 cdef object adapter = frameworks.adapter
+cdef object torch_adapter = None
+
+
+cdef inline object torch():
+    global torch_adapter
+    if torch_adapter is None:
+        torch_adapter = adapter("torch")
+    return torch_adapter
 
 
 cdef str type_name(object value):
@@ -105,7 +113,7 @@ cdef int read_converted(Call call, object value, TypeInfo info, View* view) exce
 
 
 cdef int refuse_gradient(Call call) except -1:
-    if adapter("torch").is_grad_enabled():
+    if torch().is_grad_enabled():
         raise call.error(
             GradientError,
             "it requires grad, and this operator would drop the gradient; "
@@ -172,7 +180,7 @@ cdef int mark_written(Call call, object value, const View* view) except -1:
 
 cdef int bump_versions(Call call) except -1:
     if call.torch_written is not None:
-        adapter("torch").bump_versions(call.torch_written)
+        torch().bump_versions(call.torch_written)
     if call.paddle_written is not None:
         adapter("paddle").bump_versions(call.paddle_written)
     return 0

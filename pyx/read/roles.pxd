@@ -23,7 +23,15 @@ cdef class TypeInfo:
     cdef tuple field_names
 
 
-cdef TypeInfo type_info(object value)
+# Neighbouring leaves are mostly of one type.
+cdef object last_type
+cdef TypeInfo last_info
+
+cdef TypeInfo look_up(object cls)
+
+
+cdef inline TypeInfo type_info(object value):
+    return last_info if type(value) is last_type else look_up(type(value))
 
 
 cdef inline bint is_container(int role) noexcept:

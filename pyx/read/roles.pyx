@@ -33,8 +33,6 @@ OWN_ROLES = {
 }
 
 cdef dict by_type = {}
-cdef object last_type = None
-cdef TypeInfo last_info = None
 
 
 cdef class TypeInfo:
@@ -93,11 +91,8 @@ cdef TypeInfo classify(cls):
     return info
 
 
-cdef TypeInfo type_info(object value):
+cdef TypeInfo look_up(object cls):
     global last_type, last_info
-    cls = type(value)
-    if cls is last_type:
-        return last_info
     cdef PyObject* cached = PyDict_GetItem(by_type, cls)
     cdef TypeInfo info
     if cached != NULL:

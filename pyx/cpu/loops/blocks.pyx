@@ -26,7 +26,7 @@ from ..walks cimport MAX_BLOCK_HEIGHT, TILE_NBYTES, BlockPlan
 
 cdef enum:
     # Bytes read between two turns of writing.
-    TURN = 2048
+    TURN = 1024
     # Rows in a strip of items that the vector tiles do not handle.
     PLAIN_STRIP = 4
 
@@ -62,8 +62,9 @@ cdef void find_block(
     seek(&cursor, data, plan.outer_axes, plan.outer_ndim, band // plan.blocks_down)
     copy_operands(block.corner, cursor.data)
     seek(&cursor, block.corner, plan.row_axes, plan.row_ndim, block.top)
-    while row < block.rows_read:
-        count = min(left_in_row(&cursor), block.rows_read - row)
+    # Packed channels are read from the first row on.
+    while row < (1 if plan.splits_channels else block.rows_read):
+        count = 1 if plan.splits_channels else min(left_in_row(&cursor), block.rows_read - row)
         for i in range(count):
             rows[row + i] = cursor.data[SRC] + i * stride + block.left * plan.column_stride
         advance(&cursor, count)
@@ -148,7 +149,7 @@ cdef void write_columns(Outflow* out, Move* move, int64_t stop, const Worker* wo
     cdef int64_t length = out.block.height * plan.item_length
     cdef int64_t available = out.block.rows_read * plan.item_length
     cdef int64_t pitch = plan.pitch, dst_pitch = across.byte_strides[DST]
-    cdef int64_t count, first, last, skew, i, line
+    cdef int64_t count, first, last, i, line
     cdef bint copies = move.transform.bitwise and plan.run.byte_strides[DST] == 1 << size_log2
     cdef char* data[OPERANDS]
     cdef char* tile
@@ -171,10 +172,13 @@ cdef void write_columns(Outflow* out, Move* move, int64_t stop, const Worker* wo
                     stream_line(dst + i * dst_pitch + line * LINE, tile + i * pitch + line * LINE)
         else:
             for i in range(count):
+                first, last = 0, length
                 # With an overlap, each column is cut where its own cache lines begin.
-                skew = bytes_to_line(dst + i * dst_pitch) >> size_log2 if plan.overlap else 0
-                first = skew if out.block.top else 0
-                last = min(length + skew, available)
+                if plan.overlap:
+                    if out.block.top:
+                        first = bytes_to_line(dst + i * dst_pitch) >> size_log2
+                    last += bytes_to_line(dst + i * dst_pitch + (length << size_log2)) >> size_log2
+                    last = min(last, available)
                 if first >= last:
                     continue
                 if copies:
@@ -195,10 +199,9 @@ cdef void write_columns(Outflow* out, Move* move, int64_t stop, const Worker* wo
 
 
 cdef void split_channels(
-    char* tile, const Block* block, char** rows, const BlockPlan* plan
+    char* tile, const Block* block, const char* items, const BlockPlan* plan
 ) noexcept nogil:
     """Reads a block whose few columns lie packed in the source, such as an image's colours."""
-    cdef const char* items = rows[0]
     cdef int64_t nbytes = block.rows_read * block.width * plan.item_nbytes
     prefetch_bytes(items + nbytes, nbytes)
     if plan.item_nbytes == 1:
@@ -238,17 +241,12 @@ cdef void read_block(
     cdef const BlockPlan* plan = <const BlockPlan*>move.walk_plan
     cdef int64_t size = plan.item_nbytes, pitch = plan.pitch, stride = plan.column_stride
     cdef int64_t height = block.rows_read, width = block.width
-    cdef bint is_aligned = <uintptr_t>rows[0] & (size - 1) == 0
-    if plan.splits_channels and is_aligned:
-        split_channels(tile, block, rows, plan)
-        return
-    cdef bint merges = plan.merges_channels and is_aligned
+    cdef bint merges = plan.merges_channels
     cdef bint uses_vectors = plan.has_vector_items and width * size >= 16 and not merges
     cdef int64_t strip = VECTOR // size if uses_vectors else PLAIN_STRIP
     cdef int64_t turn_width = max(TURN // (strip * size), LINE // size, 1)
     cdef int64_t turns = ((height - 1) // strip + 1) * ((width - 1) // turn_width + 1)
     cdef int64_t columns_a_turn = (out.block.width - 1) // turns + 1
-    cdef int64_t lookahead = min(height, max(plan.lookahead, strip))
     cdef int64_t top = 0, start, stop, row
     cdef char* strip_rows[32]
     cdef char** ahead
@@ -260,7 +258,7 @@ cdef void read_block(
             top = max(min(top, height - strip), 0)
         for row in range(strip):
             strip_rows[row] = rows[min(top + row, height - 1)]
-        ahead = rows + top + lookahead
+        ahead = rows + top + min(strip, height)
         to = tile + top * size
         for row in range(strip):
             prefetch(ahead[row])
@@ -300,16 +298,23 @@ cdef void walk_by_blocks(
     cdef char* tile
     cdef Block block, following
     cdef Outflow out
-    cdef int64_t unit, row, listed
+    cdef char** below
+    cdef int64_t unit, row
     out.done = out.block.width = 0
     find_block(&block, rows, move, data, start)
     for unit in range(start, stop):
-        find_block(&following, rows + block.rows_read, move, data, min(unit + 1, move.units - 1))
-        listed = block.rows_read + following.rows_read
-        for row in range(listed, block.rows_read + min(block.rows_read, plan.lookahead + 32) + 32):
-            rows[row] = rows[listed - 1]
         tile = worker.scratch + (unit & 1) * TILE_NBYTES
-        read_block(tile, &block, rows, &out, move, worker)
+        if plan.splits_channels:
+            split_channels(tile, &block, rows[0], plan)
+            find_block(&following, rows, move, data, min(unit + 1, move.units - 1))
+        else:
+            below = rows + block.rows_read
+            find_block(&following, below, move, data, min(unit + 1, move.units - 1))
+            for row in range(following.rows_read, 2 * 32):
+                below[row] = below[row - 1]
+            read_block(tile, &block, rows, &out, move, worker)
+            for row in range(following.rows_read):
+                rows[row] = below[row]
         write_columns(&out, move, out.block.width, worker)
 
         out.block = block
@@ -318,8 +323,6 @@ cdef void walk_by_blocks(
         copy_operands(corner, block.corner)
         shift(corner, &plan.run, block.top * plan.item_length)
         seek(&out.columns, corner, plan.column_axes, plan.column_ndim, block.left)
-        for row in range(following.rows_read):
-            rows[row] = rows[block.rows_read + row]
         block = following
     write_columns(&out, move, out.block.width, worker)
 

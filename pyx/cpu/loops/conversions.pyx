@@ -21,6 +21,7 @@ from ...core.dtypes cimport (
     FLOAT16,
     FLOAT32,
     FLOAT64,
+    FLOAT8_E4M3,
     FLOAT8_E5M2,
     INT16,
     INT32,
@@ -73,23 +74,19 @@ cdef inline float float_of(int32_t bits) noexcept nogil:
     return value
 
 
-cdef inline float widen(
-    uint32_t bits, int exponent_bits, int mantissa_bits, bint has_infinity
-) noexcept nogil:
-    cdef int bias = (1 << (exponent_bits - 1)) - 1
-    cdef int sign_bit = exponent_bits + mantissa_bits
-    cdef int32_t top_exponent = ((1 << exponent_bits) - 1) << mantissa_bits
-    cdef int32_t magnitude = bits & ((1 << sign_bit) - 1)
-    cdef int32_t aligned = magnitude << (23 - mantissa_bits)
-    cdef int32_t subnormal = bits_of(magnitude * float_of((128 - bias - mantissa_bits) << 23))
-    cdef int32_t wide = aligned + ((127 - bias) << 23)
-    wide = subnormal if magnitude < 1 << mantissa_bits else wide
-    if has_infinity:
-        wide = INFINITY_BITS if magnitude == top_exponent else wide
-        wide = aligned | QUIET_NAN_BITS if magnitude > top_exponent else wide
-    else:
-        wide = QUIET_NAN_BITS if magnitude == (1 << sign_bit) - 1 else wide
-    return float_of(wide | (bits >> sign_bit) << 31)
+cdef inline float widen_half(uint32_t bits) noexcept nogil:
+    cdef int32_t magnitude = bits & 0x7FFF
+    cdef int32_t wide = (magnitude << 13) + ((127 - 15) << 23)
+    wide = bits_of(magnitude * float_of((127 - 24) << 23)) if magnitude < 0x400 else wide
+    wide = INFINITY_BITS if magnitude == 0x7C00 else wide
+    wide = magnitude << 13 | QUIET_NAN_BITS if magnitude > 0x7C00 else wide
+    return float_of(wide | bits >> 15 << 31)
+
+
+cdef inline uint16_t e4m3_as_half(uint16_t bits) noexcept nogil:
+    """The float16 with the same fields, which stands for 1/256 of the value."""
+    cdef uint16_t magnitude = (bits & 0x7F) << 7
+    return (bits & 0x80) << 8 | (0x7E00 if magnitude == 0x3F80 else magnitude)
 
 
 cdef inline uint32_t narrow(
@@ -138,19 +135,25 @@ cdef inline float round_to_odd(double value) noexcept nogil:
 cdef void widen_all(float* tile, const void* items, int dtype, int64_t count) noexcept nogil:
     cdef const uint8_t* bytes = <const uint8_t*>items
     cdef const uint16_t* halves = <const uint16_t*>items
+    cdef uint16_t stretched[TILE]
     cdef int64_t i
     if dtype == BFLOAT16:
         for i in range(count):
             tile[i] = float_of(<uint32_t>halves[i] << 16)
-    elif dtype == FLOAT16:
-        for i in range(widen_halves(tile, halves, count), count):
-            tile[i] = widen(halves[i], 5, 10, True)
-    elif dtype == FLOAT8_E5M2:
+        return
+    if dtype == FLOAT8_E5M2:
         for i in range(count):
-            tile[i] = widen(bytes[i], 5, 2, True)
-    else:
+            stretched[i] = bytes[i] << 8
+    elif dtype == FLOAT8_E4M3:
         for i in range(count):
-            tile[i] = widen(bytes[i], 4, 3, False)
+            stretched[i] = e4m3_as_half(bytes[i])
+    if dtype != FLOAT16:
+        halves = stretched
+    for i in range(widen_halves(tile, halves, count), count):
+        tile[i] = widen_half(halves[i])
+    if dtype == FLOAT8_E4M3:
+        for i in range(count):
+            tile[i] *= 256
 
 
 cdef void narrow_all(void* items, int dtype, const float* tile, int64_t count) noexcept nogil:

@@ -1,0 +1,1 @@
+"""Benchmarks: `cases` defines them, `suite` gives them to asv, `compare` times the peers too."""

@@ -1,0 +1,126 @@
+"""Times each case beside its peers, and prints the fastest peer's time divided by ours."""
+
+import argparse
+import contextlib
+import re
+import statistics
+import subprocess
+import sys
+import time
+import timeit
+from collections import defaultdict
+
+import numpy as np
+
+import tensormove as tm
+
+from .cases import CASES
+
+ROUNDS = 7
+SECONDS_A_ROUND = 0.03
+# Long enough for the previous contender's threads to stop spinning.
+PAUSE = 0.02
+# A peer this many times slower than another is timed only once.
+HOPELESS = 3
+
+
+def leaves_of(result):
+    """A result's arrays, copied, whatever its kind and framework."""
+    if isinstance(result, dict):
+        result = list(result.values())
+    if isinstance(result, list | tuple):
+        return [leaf for item in result for leaf in leaves_of(item)]
+    if isinstance(result, tm.Padded | tm.LoDTensor):
+        return leaves_of(result.data)
+    if isinstance(result, tm.SelectedRows):
+        return leaves_of([result.rows, result.value])
+    if isinstance(result, tm.SparseMatrix) or hasattr(result, "indptr"):
+        matrix = tm.wrap(result)
+        return leaves_of([matrix.indptr, matrix.indices, matrix.values])
+    return [np.array(tm.Tensor(result).numpy())]
+
+
+def check_agreement(name, contest):
+    contest.reset()
+    ours = leaves_of(contest.ours())
+    for peer, run in contest.peers.items():
+        contest.reset()
+        for mine, theirs in zip(ours, leaves_of(run()), strict=True):
+            if mine.shape != theirs.shape or mine.tobytes() != theirs.tobytes():
+                tolerance = contest.tolerance * max(np.abs(theirs).max(), 1)
+                np.testing.assert_allclose(mine, theirs, 0, tolerance, err_msg=f"{name}: {peer}")
+
+
+def time_round(run):
+    time.sleep(PAUSE)
+    timer = timeit.Timer(run)
+    timer.timeit(1)
+    calls = max(1, int(SECONDS_A_ROUND / 5 / timer.timeit(1)))
+    return statistics.median(timer.repeat(5 if calls > 1 else 3, calls)) / calls
+
+
+def measure(contest):
+    """Median seconds for us and each peer, taking turns so that all meet the same noise."""
+    contenders = {"ours": contest.ours, **contest.peers}
+    times = {name: [time_round(run)] for name, run in contenders.items()}
+    best_peer = min(times[name][0] for name in contest.peers)
+    for _ in range(ROUNDS - 1):
+        for name, run in contenders.items():
+            if name == "ours" or times[name][0] < HOPELESS * best_peer:
+                times[name].append(time_round(run))
+    return {name: statistics.median(samples) for name, samples in times.items()}
+
+
+def duration(seconds):
+    return f"{seconds * 1e3:.2f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.2f} µs"
+
+
+@contextlib.contextmanager
+def busy_process():
+    process = subprocess.Popen([sys.executable, "-c", "while True: pass"])
+    try:
+        yield
+    finally:
+        process.kill()
+        process.wait()
+
+
+def report(cases):
+    ratios = defaultdict(list)
+    print(f"| {'case':44} | {'tensormove':>11} | {'fastest peer':>12} | {'':24} | ratio |")
+    print(f"|{'-' * 46}|{'-' * 12}:|{'-' * 13}:|{'-' * 26}|------:|")
+    for name, case in sorted(cases.items(), key=lambda item: item[1].group):
+        contest = case.build()
+        if contest.peers_agree:
+            check_agreement(name, contest)
+        times = measure(contest)
+        ours = times.pop("ours")
+        peer = min(times, key=times.get)
+        ratios[case.group].append(times[peer] / ours)
+        print(
+            f"| {name:44} | {duration(ours):>11} | {duration(times[peer]):>12} | {peer:24} "
+            f"| {times[peer] / ours:5.2f} |",
+            flush=True,
+        )
+    print()
+    for group, found in ratios.items():
+        mean = statistics.geometric_mean(found)
+        print(f"{group}: geometric mean {mean:.2f}, worst {min(found):.2f}, {len(found)} cases")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="a regex for groups or case names")
+    parser.add_argument("--busy", action="store_true", help="run beside a process that spins")
+    arguments = parser.parse_args()
+    cases = {
+        name: case
+        for name, case in CASES.items()
+        if re.search(arguments.pattern, name) or re.fullmatch(arguments.pattern, case.group)
+    }
+    with busy_process() if arguments.busy else contextlib.nullcontext():
+        report(cases)
+
+
+if __name__ == "__main__":
+    main()
