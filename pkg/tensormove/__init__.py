@@ -8,10 +8,17 @@ from ._native.ops.binding import bind
 from ._native.ops.copies import assign, tensor_move
 from ._native.ops.flattening import flatten
 from ._native.ops.inplace import add_to, copy_to, lerp_to
+from ._native.values.buffer_args import BufferArg, SequenceArg, SparseMatrixArg
+from ._native.values.variant import Tuple, make_tuple
+from .frameworks import wrap
+from .registry.calling import call
 from .registry.context import EMPTY_VAR, InferContext
 from .registry.desc import VarDesc
 from .registry.inference import describe, infer
+from .registry.modes import ArgType
+from .registry.program import Program
 from .registry.schema import Attr, ops, register_kernel, register_op
+from .registry.scope import Scope
 from .values.collections import LoDTensorArray, Variable
 from .values.flat import Flat
 from .values.ragged import LoDTensor, Padded
@@ -34,6 +41,16 @@ __all__ = [
     "VarDesc",
     "Variable",
     "add_to",
+    "ArgType",
+    "BufferArg",
+    "SequenceArg",
+    "SparseMatrixArg",
+    "Tuple",
+    "make_tuple",
+    "call",
+    "Program",
+    "Scope",
+    "wrap",
     "assign",
     "bind",
     "copy_to",
@@ -54,7 +71,9 @@ __all__ = [
 
 _use_instruction_set()
 
+_DEFINED_IN_PYTHON = 1 << 9
 # Pickles name a class by its module, and only this one is promised to stay.
 for _name in __all__:
-    if isinstance(globals()[_name], type) and "._native." not in globals()[_name].__module__:
-        globals()[_name].__module__ = __name__
+    _export = globals()[_name]
+    if isinstance(_export, type) and _export.__flags__ & _DEFINED_IN_PYTHON:
+        _export.__module__ = __name__

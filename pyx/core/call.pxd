@@ -37,6 +37,8 @@ cdef class Call:
     cdef bint ignores_gradients
     # Whether torch results go to shared memory: -1 until the first one.
     cdef int shares_results
+    # The ids of results that are to become JAX arrays once they are filled.
+    cdef set jax_results
     # Destinations whose framework counts writes.
     cdef list torch_written, paddle_written
 

@@ -2,8 +2,4 @@ from libc.stdint cimport int64_t
 
 from ..core.call cimport Call
 
-cdef struct Entry:
-    int64_t key
-    int64_t value
-
-cdef int sort_entries(Call call, Entry* entries, int64_t count) except -1
+cdef int sort_by_key(Call call, int64_t* keys, int64_t* payloads, int64_t count) except -1

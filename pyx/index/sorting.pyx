@@ -1,60 +1,149 @@
-"""A stable radix sort of entries with non-negative keys."""
+"""A stable, parallel radix sort. Its time follows the count and the keys' varying bits."""
 
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from ..core.call cimport scratch
+from ..core.call cimport new_table
+from ..cpu.threads cimport run_chunks, team_size
 
 cdef extern from * nogil:
+    int leading_zeros "__builtin_clzll"(unsigned long long)
     int trailing_zeros "__builtin_ctzll"(unsigned long long)
 
 cdef enum:
-    SHORTEST_RADIX_SORT = 48
-    DIGIT_BITS = 8
+    SHORTEST_RADIX_SORT = 40
+    WIDEST_DIGIT = 11
+    # What sorting an entry costs, in bytes moved.
+    ENTRY_COST = 64
+
+# Each entry travels as one word: its key above its payload.
+cdef struct Sort:
+    int64_t* keys
+    int64_t* payloads
+    uint64_t* words
+    uint64_t* spare
+    int64_t count
+    int parts
+    int payload_bits, shift, digit_bits
+    # For each part, the count of each digit, and then where its next entry with that digit goes.
+    int64_t* buckets
+    bint is_first_pass
 
 
-cdef void insertion_sort(Entry* entries, int64_t count) noexcept nogil:
-    cdef int64_t index, at
-    cdef Entry entry
+cdef inline int bit_length(uint64_t value) noexcept nogil:
+    return 64 - leading_zeros(value) if value else 0
+
+
+cdef void insertion_sort(int64_t* keys, int64_t* payloads, int64_t count) noexcept nogil:
+    cdef int64_t index, at, key, payload
     for index in range(1, count):
-        entry = entries[index]
-        at = index
-        while at and entries[at - 1].key > entry.key:
-            entries[at] = entries[at - 1]
+        key, payload, at = keys[index], payloads[index], index
+        while at and keys[at - 1] > key:
+            keys[at], payloads[at] = keys[at - 1], payloads[at - 1]
             at -= 1
-        entries[at] = entry
+        keys[at], payloads[at] = key, payload
 
 
-cdef void sort_by_digit(Entry* to, const Entry* entries, int64_t count, int shift) noexcept nogil:
-    cdef int64_t starts[1 << DIGIT_BITS]
-    cdef int64_t index, total = 0, digit
-    memset(starts, 0, sizeof(starts))
-    for index in range(count):
-        starts[entries[index].key >> shift & ((1 << DIGIT_BITS) - 1)] += 1
-    for digit in range(1 << DIGIT_BITS):
-        starts[digit], total = total, total + starts[digit]
-    for index in range(count):
-        digit = entries[index].key >> shift & ((1 << DIGIT_BITS) - 1)
-        to[starts[digit]] = entries[index]
-        starts[digit] += 1
+cdef void count_digits(void* job, int64_t part, int _thread) noexcept nogil:
+    cdef Sort sort = (<Sort*>job)[0]
+    cdef int64_t* buckets = sort.buckets + (part << sort.digit_bits)
+    cdef int64_t start = sort.count * part // sort.parts, index
+    cdef int64_t stop = sort.count * (part + 1) // sort.parts
+    cdef uint64_t mask = (1 << sort.digit_bits) - 1
+    if sort.is_first_pass:
+        for index in range(start, stop):
+            sort.words[index] = <uint64_t>sort.keys[index] << sort.payload_bits | sort.payloads[index]
+    memset(buckets, 0, sizeof(int64_t) << sort.digit_bits)
+    for index in range(start, stop):
+        buckets[sort.words[index] >> sort.shift & mask] += 1
 
 
-cdef int sort_entries(Call call, Entry* entries, int64_t count) except -1:
-    if count < SHORTEST_RADIX_SORT:
-        insertion_sort(entries, count)
-        return 0
-    cdef Entry* current = entries
-    cdef Entry* spare = <Entry*>scratch(call, count * sizeof(Entry))
-    cdef uint64_t varying = 0
+cdef void distribute(void* job, int64_t part, int _thread) noexcept nogil:
+    cdef Sort sort = (<Sort*>job)[0]
+    cdef int64_t* buckets = sort.buckets + (part << sort.digit_bits)
+    cdef uint64_t mask = (1 << sort.digit_bits) - 1, word
+    cdef int64_t index, slot
+    for index in range(sort.count * part // sort.parts, sort.count * (part + 1) // sort.parts):
+        word = sort.words[index]
+        slot = buckets[word >> sort.shift & mask]
+        buckets[word >> sort.shift & mask] = slot + 1
+        sort.spare[slot] = word
+
+
+cdef void unpack(void* job, int64_t part, int _thread) noexcept nogil:
+    cdef Sort sort = (<Sort*>job)[0]
+    cdef uint64_t mask = (<uint64_t>1 << sort.payload_bits) - 1
     cdef int64_t index
-    cdef int shift
-    for index in range(count):
-        varying |= entries[index].key ^ entries[0].key
+    for index in range(sort.count * part // sort.parts, sort.count * (part + 1) // sort.parts):
+        sort.keys[index] = sort.words[index] >> sort.payload_bits
+        sort.payloads[index] = sort.words[index] & mask
+
+
+cdef void radix_sort(Sort* sort, uint64_t varying) noexcept nogil:
+    cdef int64_t total, digit, part, count
+    cdef int lowest, remaining, widest = min(bit_length(sort.count) - 1, <int>WIDEST_DIGIT)
+    sort.is_first_pass = True
     while varying:
-        shift = trailing_zeros(varying)
-        sort_by_digit(spare, current, count, shift)
-        current, spare = spare, current
-        varying &= ~(((<uint64_t>1 << DIGIT_BITS) - 1) << shift)
-    if current != entries:
-        memcpy(entries, current, count * sizeof(Entry))
+        lowest = trailing_zeros(varying)
+        remaining = bit_length(varying) - lowest
+        # As few passes as possible, of equal width.
+        sort.digit_bits = (remaining - 1) // ((remaining - 1) // widest + 1) + 1
+        sort.shift = sort.payload_bits + lowest
+        run_chunks(count_digits, sort, sort.parts, sort.parts)
+        total = 0
+        for digit in range(1 << sort.digit_bits):
+            for part in range(sort.parts):
+                count = sort.buckets[(part << sort.digit_bits) + digit]
+                sort.buckets[(part << sort.digit_bits) + digit] = total
+                total += count
+        run_chunks(distribute, sort, sort.parts, sort.parts)
+        sort.words, sort.spare = sort.spare, sort.words
+        sort.is_first_pass = False
+        varying &= ~(((<uint64_t>1 << sort.digit_bits) - 1) << lowest)
+    run_chunks(unpack, sort, sort.parts, sort.parts)
+
+
+cdef int sort_in_rounds(Call call, int64_t* keys, int64_t* payloads, int64_t count) except -1:
+    """For entries too wide for a word: sorts positions by the keys' low bits, then their high."""
+    cdef int64_t* order = new_table(call, count)
+    cdef int64_t* part = new_table(call, count)
+    cdef int low_bits = 64 - bit_length(count), round
+    cdef int64_t index
+    for index in range(count):
+        order[index] = index
+    for round in range((62 + low_bits) // low_bits):
+        for index in range(count):
+            part[index] = keys[order[index]] >> round * low_bits & ((<int64_t>1 << low_bits) - 1)
+        sort_by_key(call, part, order, count)
+    for index in range(count):
+        part[index], order[index] = keys[order[index]], payloads[order[index]]
+    memcpy(keys, part, count * sizeof(int64_t))
+    memcpy(payloads, order, count * sizeof(int64_t))
+    return 0
+
+
+cdef int sort_by_key(Call call, int64_t* keys, int64_t* payloads, int64_t count) except -1:
+    """Sorts both arrays in place. Nothing in them may be negative."""
+    if count < SHORTEST_RADIX_SORT:
+        insertion_sort(keys, payloads, count)
+        return 0
+    cdef uint64_t varying = 0, falls = 0, payload_bits = 0
+    cdef int64_t index
+    for index in range(1, count):
+        varying |= keys[index] ^ keys[0]
+        falls |= keys[index] - keys[index - 1]
+        payload_bits |= payloads[index]
+    if <int64_t>falls >= 0:
+        return 0
+    cdef Sort sort
+    sort.payload_bits = bit_length(payload_bits | payloads[0])
+    if bit_length(varying | keys[0]) + sort.payload_bits > 64:
+        return sort_in_rounds(call, keys, payloads, count)
+    sort.keys, sort.payloads, sort.count = keys, payloads, count
+    sort.parts = team_size(count * ENTRY_COST)
+    sort.words = <uint64_t*>new_table(call, count)
+    sort.spare = <uint64_t*>new_table(call, count)
+    sort.buckets = new_table(call, sort.parts * min(count, 1 << WIDEST_DIGIT))
+    with nogil:
+        radix_sort(&sort, varying)
     return 0

@@ -122,7 +122,7 @@ cdef object copy_tree(
         if is_tied(leaves, ties, index, options):
             arrays[index] = arrays[ties[index]]
         elif arrays[index] is not None:
-            arrays[index] = deliver(arrays[index], framework)
+            arrays[index] = deliver(call, arrays[index])
         results.append(with_elements(call, leaf, arrays[index], framework))
     return rebuild_tree(&tree, results)
 

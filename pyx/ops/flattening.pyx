@@ -107,7 +107,7 @@ def flatten(tree, *, dtype=None, device=None, framework=None, casting="same_kind
             results.append(with_elements(call, &leaves[index], views[index], target))
         else:
             results.append(<object>leaves[index].value)
-    return Flat(deliver(buffer, target), rebuild_tree(&layout, results))
+    return Flat(deliver(call, buffer), rebuild_tree(&layout, results))
 
 
 cdef object torch_view(dict typed_buffers, object buffer, const View* slot, int64_t start):

@@ -11,6 +11,8 @@ from ..core.moves cimport ASSIGN, LERP
 from ..core.views cimport MAX_RANK, same_extents, same_view
 from ..index.tables cimport same_integers
 from ..plan.aliasing cimport (
+    LAST_WINS,
+    ONCE_IF_SAME_SOURCE,
     PROCEEDS,
     SKIPPED,
     STAGED,
@@ -171,6 +173,7 @@ cdef int find_overlaps(Call call, Pairing* pairing, const Request* request) exce
     cdef Use* use = uses
     cdef Pair* pair
     cdef int64_t index
+    cdef bint assigns = request.action == ASSIGN
     cdef bint reads_scale = is_array(options.has_scale, &options.scale_view)
     cdef bint reads_shift = is_array(options.has_shift, &options.shift_view)
     if reads_scale:
@@ -191,7 +194,7 @@ cdef int find_overlaps(Call call, Pairing* pairing, const Request* request) exce
             use += 1
 
     locate(call, "dst")
-    resolve_aliasing(call, uses, use - uses, request.action == ASSIGN)
+    resolve_aliasing(call, uses, use - uses, LAST_WINS if assigns else ONCE_IF_SAME_SOURCE)
     pairing.stages_scale = reads_scale and uses[0].verdict == STAGED
     pairing.stages_shift = reads_shift and uses[reads_scale].verdict == STAGED
     use = uses + reads_scale + reads_shift

@@ -9,6 +9,10 @@ cdef enum:
     SKIPPED  # a write that another one makes, or overwrites
     STAGED  # a read that must be copied before anything is written
 
+# What it means when one view is written twice.
+cdef enum:
+    LAST_WINS, ONCE_IF_SAME_SOURCE, REFUSED
+
 # A view that a call reads or writes.
 cdef struct Use:
     const View* view
@@ -18,6 +22,5 @@ cdef struct Use:
     int verdict
 
 cdef int check_writable(Call call, const View* view) except -1
-cdef int resolve_aliasing(Call call, Use* uses, int64_t count, bint last_write_wins) except -1
-cdef int stage_if_overlapping(Call call, View* source, const View* dst) except -1
+cdef int resolve_aliasing(Call call, Use* uses, int64_t count, int on_repeat) except -1
 cdef int64_t* find_ties(Call call, const View** views, int64_t count) except NULL

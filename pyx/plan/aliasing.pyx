@@ -10,12 +10,18 @@ from libc.string cimport memcmp, memset
 
 import numpy as np
 
-from ..core.call cimport new_table, path_of, scratch
+from ..core.call cimport begin, locate, new_table, path_of
 from ..core.dtypes cimport itemsize
 from ..core.views cimport JAX, NUMPY, READ_ONLY, WEAK, same_view
-from ..index.sorting cimport Entry, sort_entries
-from .lowering cimport stage
+from ..index.sorting cimport sort_by_key
+from ..read.arrays cimport bump_versions, mark_written, read_array
 from .results cimport share
+
+# Uses in order of address: parallel arrays of their lowest addresses and their indices.
+cdef struct Cluster:
+    int64_t* starts
+    int64_t* members
+    int64_t count
 
 
 cdef object as_ndarray(Call call, const View* view):
@@ -78,14 +84,14 @@ cdef inline int64_t reach(const View* view, int64_t period) noexcept:
 
 
 cdef int64_t common_period(
-    const Use* uses, const Entry* cluster, int64_t count, int64_t period
+    const Use* uses, Cluster cluster, int64_t period
 ) noexcept:
     """The greatest common divisor of each view's largest stride that `period` has not folded."""
     cdef int64_t common = 0, largest, index
     cdef const View* view
     cdef int axis
-    for index in range(count):
-        view = uses[cluster[index].value].view
+    for index in range(cluster.count):
+        view = uses[cluster.members[index]].view
         largest = 0
         for axis in range(view.ndim):
             if view.shape[axis] > 1 and (period == 0 or view.byte_strides[axis] % period):
@@ -95,16 +101,16 @@ cdef int64_t common_period(
     return common
 
 
-cdef bint fold(const Use* uses, Entry* cluster, int64_t count, int64_t period) noexcept:
+cdef bint fold(const Use* uses, Cluster cluster, int64_t period) noexcept:
     """Takes a cluster's addresses modulo `period`, unless a view would wrap around."""
-    cdef int64_t origin = cluster[0].key, index
-    for index in range(count):
-        if (cluster[index].key - origin) % period + reach(
-            uses[cluster[index].value].view, period
+    cdef int64_t origin = cluster.starts[0], index
+    for index in range(cluster.count):
+        if (cluster.starts[index] - origin) % period + reach(
+            uses[cluster.members[index]].view, period
         ) > period:
             return False
-    for index in range(count):
-        cluster[index].key = (cluster[index].key - origin) % period
+    for index in range(cluster.count):
+        cluster.starts[index] = (cluster.starts[index] - origin) % period
     return True
 
 
@@ -114,94 +120,89 @@ cdef bint same_source(const View* a, const View* b) noexcept:
     return same_view(a, b)
 
 
-cdef int settle_writes(Call call, Use* earlier, Use* later, bint last_write_wins) except -1:
+cdef int settle_writes(Call call, Use* earlier, Use* later, int on_repeat) except -1:
     if same_view(earlier.view, later.view):
-        if last_write_wins or same_source(earlier.source, later.source):
+        if on_repeat == LAST_WINS or (
+            on_repeat == ONCE_IF_SAME_SOURCE and same_source(earlier.source, later.source)
+        ):
             earlier.verdict = SKIPPED
             return 0
-        problem = "it is the same array as dst{}, but has another source"
+        problem = "it is the same array as {}, but has another source"
     elif np.shares_memory(as_ndarray(call, earlier.view), as_ndarray(call, later.view)):
-        problem = "it shares elements with dst{}"
+        problem = "it shares elements with {}"
     else:
         return 0
     call.place = later.place
-    raise call.error(ValueError, problem.format(path_of(earlier.place)))
+    raise call.error(ValueError, problem.format(call.argument.decode() + path_of(earlier.place)))
 
 
 cdef int settle(
-    Call call, Use* uses, const Entry* cluster, int64_t count, int64_t period, bint last_write_wins
+    Call call, Use* uses, Cluster cluster, int64_t period, int on_repeat
 ) except -1:
     """Gives the verdicts for a cluster that cannot be taken apart."""
     cdef int64_t written_until = -1, next_write = <int64_t>1 << 62, end, index, other
     cdef Use* use
     cdef Use* rival
-    for index in range(count):
-        use = &uses[cluster[index].value]
-        end = cluster[index].key + reach(use.view, period)
+    for index in range(cluster.count):
+        use = &uses[cluster.members[index]]
+        end = cluster.starts[index] + reach(use.view, period)
         if use.source == NULL:
-            if cluster[index].key < written_until:
+            if cluster.starts[index] < written_until:
                 use.verdict = STAGED
             continue
         written_until = max(written_until, end)
         other = index + 1
-        while other < count and cluster[other].key < end and use.verdict != SKIPPED:
-            rival = &uses[cluster[other].value]
+        while other < cluster.count and cluster.starts[other] < end and use.verdict != SKIPPED:
+            rival = &uses[cluster.members[other]]
             if rival.source != NULL and rival.verdict != SKIPPED:
-                settle_writes(call, min(use, rival), max(use, rival), last_write_wins)
+                settle_writes(call, min(use, rival), max(use, rival), on_repeat)
             other += 1
-    for index in range(count - 1, -1, -1):
-        use = &uses[cluster[index].value]
+    for index in range(cluster.count - 1, -1, -1):
+        use = &uses[cluster.members[index]]
         if use.source != NULL:
-            next_write = cluster[index].key
-        elif cluster[index].key + reach(use.view, period) > next_write:
+            next_write = cluster.starts[index]
+        elif cluster.starts[index] + reach(use.view, period) > next_write:
             use.verdict = STAGED
     return 0
 
 
-cdef int sweep(
-    Call call, Use* uses, Entry* entries, int64_t count, int64_t period, bint last_write_wins
-) except -1:
+cdef int sweep(Call call, Use* uses, Cluster whole, int64_t period, int on_repeat) except -1:
+    cdef Cluster cluster
+    cdef const Use* use
     cdef int64_t start = 0, stop, end, finer
     cdef bint writes
-    sort_entries(call, entries, count)
-    while start < count:
-        end = entries[start].key + 1
+    sort_by_key(call, whole.starts, whole.members, whole.count)
+    while start < whole.count:
+        end = whole.starts[start] + 1
         writes = False
         stop = start
-        while stop < count and entries[stop].key < end:
-            end = max(end, entries[stop].key + reach(uses[entries[stop].value].view, period))
-            writes |= uses[entries[stop].value].source != NULL
+        while stop < whole.count and whole.starts[stop] < end:
+            use = &uses[whole.members[stop]]
+            end = max(end, whole.starts[stop] + reach(use.view, period))
+            writes |= use.source != NULL
             stop += 1
         if writes and stop - start > 1:
-            finer = common_period(uses, entries + start, stop - start, period)
+            cluster = Cluster(whole.starts + start, whole.members + start, stop - start)
+            finer = common_period(uses, cluster, period)
             # Addresses that are already folded can only be folded by a divisor of that period.
-            if finer and period % finer == 0 and fold(uses, entries + start, stop - start, finer):
-                sweep(call, uses, entries + start, stop - start, finer, last_write_wins)
+            if finer and period % finer == 0 and fold(uses, cluster, finer):
+                sweep(call, uses, cluster, finer, on_repeat)
             else:
-                settle(call, uses, entries + start, stop - start, period, last_write_wins)
+                settle(call, uses, cluster, period, on_repeat)
         start = stop
     return 0
 
 
-cdef int resolve_aliasing(Call call, Use* uses, int64_t count, bint last_write_wins) except -1:
+cdef int resolve_aliasing(Call call, Use* uses, int64_t count, int on_repeat) except -1:
     """Gives each use its verdict, or raises if two writes collide. No view may be empty."""
-    cdef Entry* entries = <Entry*>scratch(call, count * sizeof(Entry))
+    cdef int64_t* tables = new_table(call, 2 * count)
+    cdef Cluster whole = Cluster(tables, tables + count, count)
     cdef int64_t index
     for index in range(count):
         uses[index].verdict = PROCEEDS
-        entries[index] = Entry(lowest_address(uses[index].view), index)
-    return sweep(call, uses, entries, count, 0, last_write_wins)
-
-
-cdef int stage_if_overlapping(Call call, View* source, const View* dst) except -1:
-    cdef Use uses[2]
-    if source.size and dst.size:
-        uses[0] = Use(dst, source, NULL, PROCEEDS)
-        uses[1] = Use(source, NULL, NULL, PROCEEDS)
-        resolve_aliasing(call, uses, 2, False)
-        if uses[1].verdict == STAGED:
-            stage(call, source, source.dtype)
-    return 0
+        whole.starts[index] = lowest_address(uses[index].view)
+        whole.members[index] = index
+    return sweep(call, uses, whole, 0, on_repeat)
 
 
 cdef int64_t* find_ties(Call call, const View** views, int64_t count) except NULL:
@@ -223,3 +224,30 @@ cdef int64_t* find_ties(Call call, const View** views, int64_t count) except NUL
             table[slot] = index
         first[index] = table[slot]
     return first
+
+
+def may_overlap(source, destination):
+    """Whether writing to one dense value could change another."""
+    cdef Call call = begin("")
+    cdef View read, written
+    cdef Use uses[2]
+    call.ignores_gradients = True
+    read_array(call, source, &read)
+    read_array(call, destination, &written)
+    if read.size == 0 or written.size == 0:
+        return False
+    uses[0] = Use(&read, NULL, NULL, PROCEEDS)
+    uses[1] = Use(&written, &read, NULL, PROCEEDS)
+    resolve_aliasing(call, uses, 2, REFUSED)
+    return uses[0].verdict == STAGED
+
+
+def note_write(destination, str operator):
+    """Checks a dense value that a kernel is about to write, and tells its framework."""
+    cdef Call call = begin(operator)
+    cdef View view
+    locate(call, "out")
+    read_array(call, destination, &view)
+    check_writable(call, &view)
+    mark_written(call, destination, &view)
+    bump_versions(call)

@@ -19,6 +19,7 @@ from ..core.views cimport (
     JAX,
     NEGATED,
     NO_FRAMEWORK,
+    NUMPY,
     PADDLE,
     READ_ONLY,
     SWAPPED,
@@ -106,7 +107,12 @@ cdef object allocate(Call call, View* view):
         block = Block.__new__(Block)
         block.nbytes = nbytes(view)
         view.data = block.data = pool_allocate(block.nbytes)
-        return new_ndarray(view, block)
+        array = new_ndarray(view, block)
+        if view.framework == JAX:
+            if call.jax_results is None:
+                call.jax_results = set()
+            call.jax_results.add(id(<object>hold(call, array)))
+        return adapter("tensormove").from_numpy(array) if view.framework == TENSORMOVE else array
     if view.framework == TORCH:
         if call.shares_results < 0:
             call.shares_results = adapter("torch").in_loader_worker()
@@ -120,11 +126,15 @@ cdef object allocate(Call call, View* view):
     return through_dlpack(call, view, view.data, pool_release, view.framework)
 
 
-cdef object deliver(object array, int framework):
-    """Finishes a filled result. JAX's arrays are immutable, so they are NumPy's until now."""
-    if framework == JAX or framework == TENSORMOVE:
-        return adapter(FRAMEWORKS[framework]).from_numpy(array)
-    return array
+cdef object deliver(Call call, object value):
+    """Finishes a filled result of any kind. JAX's arrays are immutable, so wait until now."""
+    if call.jax_results is None:
+        return value
+    if id(value) in call.jax_results:
+        return adapter("jax").from_numpy(value)
+    if hasattr(value, "_structure"):
+        value._elements = deliver(call, value._elements)
+    return value
 
 
 cdef void release_object(void* owner) noexcept nogil:
@@ -160,7 +170,8 @@ cdef object share(Call call, const View* view, object owner, int framework):
         return through_dlpack(call, view, <void*>owner, release_object, framework)
     if view.flags & (NEGATED | CONJUGATED):
         raise call.error(ValueError, "a conjugate or negative view must be copied first")
-    return deliver(new_ndarray(view, owner), framework)
+    array = new_ndarray(view, owner)
+    return array if framework == NUMPY else adapter(FRAMEWORKS[framework]).from_numpy(array)
 
 
 cdef int parse_framework(Call call, object name) except -2:
@@ -182,7 +193,7 @@ cdef object read_for_sharing(Call call, object value, View* view):
     cdef int64_t index
     call.ignores_gradients = True
     # A detached tensor keeps its storage even if the original's `.data` is replaced.
-    if hasattr(value, "detach"):
+    if type(value) is not cnp.ndarray and hasattr(value, "detach"):
         value = value.detach()
     read_array(call, <object>hold(call, value), view)
     if call.held_count == 1:
@@ -211,7 +222,7 @@ def to_capsule(value, bint versioned):
 
 
 def new_array(tuple shape, dtype, str framework, str operator):
-    """An uninitialised array from the pool, as it is before `finish_array`."""
+    """An uninitialised array from the pool, but NumPy's in place of JAX's."""
     cdef Call call = begin(operator)
     cdef View view
     cdef int axis
@@ -224,7 +235,3 @@ def new_array(tuple shape, dtype, str framework, str operator):
     view.dtype = parse_dtype(dtype)
     view.framework = parse_framework(call, framework)
     return allocate(call, &view)
-
-
-def finish_array(array, str framework):
-    return deliver(array, FRAMEWORKS.index(framework))

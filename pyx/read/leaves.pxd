@@ -21,6 +21,7 @@ cdef struct Leaf:
 cdef int read_leaf(Call call, object value, Leaf* leaf) except -1
 cdef int read_number(Call call, object number, int target, View* view) except -1
 cdef object describe_leaf(const Leaf* leaf)
+cdef str desc_kind(const Leaf* leaf)
 cdef str kind_name(const Leaf* leaf)
 
 

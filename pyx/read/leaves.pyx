@@ -128,9 +128,13 @@ cdef int read_number(Call call, object number, int target, View* view) except -1
     return 0
 
 
+cdef str desc_kind(const Leaf* leaf):
+    return KINDS[leaf.role]
+
+
 cdef object describe_leaf(const Leaf* leaf):
     return VarDesc(
-        KINDS[leaf.role],
+        desc_kind(leaf),
         as_tuple(leaf.shape, leaf.ndim),
         numpy_dtype(leaf.view.dtype),
         leaf.lod_level,

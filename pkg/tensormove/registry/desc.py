@@ -92,6 +92,13 @@ class VarDesc:
             and all(map(VarDesc.agrees_with, self.items, other.items))
         )
 
+    def mismatch(self, found: object) -> type[Exception]:
+        """The error for something that does not agree: one of type, unless only sizes differ."""
+        if not isinstance(found, VarDesc) or found.kind != self.kind:
+            return TypeError
+        is_known = self.dtype is not None and found.dtype is not None
+        return TypeError if is_known and self.dtype != found.dtype else ValueError
+
     def __reduce__(self) -> tuple[Any, ...]:
         dtype = None if self.dtype is None else self.dtype.name
         return VarDesc, (self.kind, self.shape, dtype, self.lod_level, self.items)

@@ -137,7 +137,7 @@ def _described(value: Any, operator: str) -> Any:
 def _variables(schema: Schema, slot: str, value: Any, names: Any) -> list[tuple[str, Any]]:
     """The variables in a slot: one, or those of a list."""
     is_list = isinstance(value, list | tuple) and (
-        slot in schema.lists or not all(map(_is_plain, value)) or not schema.is_builtin
+        slot in schema.lists or any(not _is_plain(each) and type(each) is not list for each in value)
     )
     if slot in schema.lists and slot in schema.trees and not is_list:
         raise TypeError(f"{schema.name}: {slot}: expected a list, got {type(value).__qualname__}")

@@ -48,7 +48,7 @@ def _buffer_length(ctx: InferContext, dtypes: list[DType | None]) -> int:
     return length
 
 
-@builtin(("tree",), NEW_VALUE, outputs=("buffer", "tree"), lists=("tree",))
+@builtin(("tree",), NEW_VALUE, outputs=("buffer", "tree"))
 def flatten(ctx: InferContext) -> None:
     ctx.set_output_dims("tree", ctx.input_dims("tree"))
     dtypes = [converted_dtype(ctx, "tree", at) for at in range(len(ctx.inputs("tree")))]

@@ -1,0 +1,178 @@
+"""`call`: running an operator by name. For a user's operator it infers, allocates and runs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._native.ops.copies import assign
+from .._native.ops.inplace import add_to, copy_to
+from .._native.plan.aliasing import may_overlap, note_write
+from .._native.plan.results import new_array
+from .._native.values.buffer_args import BufferArg, new_arg
+from ..frameworks import adapter
+from ..values.arrays import as_array, as_numpy
+from .context import EMPTY_VAR, Output, RuntimeContext
+from .desc import VarDesc
+from .inference import pack_outputs
+from .modes import ArgType
+from .schema import Schema, schema_of
+
+# For each slot, its variables' names and values.
+Variables = Mapping[str, Sequence[tuple[str, Any]]]
+
+
+def _allocate(operator: str, output: Output, framework: str) -> Any:
+    shape, source = output.shape, output.structure_of
+    if shape is None or -1 in shape or output.dtype is None:
+        raise ValueError(
+            f"{operator}: {output.name}: the rule must give a shape and a dtype when the data "
+            f"exists, but gave {shape} and {output.dtype}"
+        )
+    if output.kind == "tensor":
+        return new_array(shape, output.dtype, framework, operator)
+    if source is None or source.kind != output.kind:
+        raise ValueError(
+            f"{operator}: {output.name}: a {output.kind} output takes its structure from an "
+            "input, through share_lod"
+        )
+    fixed_axes = 2 if source.kind == "sparse_matrix" else 1
+    if shape[:fixed_axes] != source.shape[:fixed_axes]:
+        raise ValueError(
+            f"{operator}: {output.name}: shape {shape} does not fit the structure of an input "
+            f"of shape {source.shape}"
+        )
+    value = source.value
+    count = shape[0] if source.kind == "lod_tensor" else len(value._structure[-1])
+    elements = new_array((count, *shape[fixed_axes:]), output.dtype, framework, operator)
+    index_framework = framework if framework in ("torch", "paddle") else "numpy"
+    return value._like(elements, assign(value._structure, framework=index_framework))
+
+
+def _to_jax(value: Any) -> Any:
+    if hasattr(value, "_structure"):
+        return value._like(_to_jax(value._elements), value._structure)
+    return adapter("jax").from_numpy(value)
+
+
+def _checked_destination(operator: str, output: Output, value: Any, mode: str) -> BufferArg:
+    arg = new_arg(operator, "out", value, mode, False)
+    expected = VarDesc(output.kind, output.shape, output.dtype, output.lod_level)
+    found = VarDesc(arg.kind, arg.shape, arg.dtype, arg.lod_level)
+    if not expected.agrees_with(found):
+        raise expected.mismatch(found)(f"{operator}: out: expected {expected}, got {found}")
+    if output.kind != "tensor" and output.structure_of is not None:
+        ours, theirs = arg.value, output.structure_of.value
+        pairs = zip(ours._structure, theirs._structure, strict=True)
+        if ours._settings != theirs._settings or not all(
+            np.array_equal(as_numpy(a), as_numpy(b)) for a, b in pairs
+        ):
+            raise ValueError(f"{operator}: out: its {ours._structure_name} differ from the input's")
+    note_write(getattr(arg.value, "_elements", arg.value), operator)
+    return arg
+
+
+def _apart(operator: str, name: str, arg: BufferArg, destinations: list[BufferArg]) -> BufferArg:
+    """An input that no write can reach: itself, or a copy."""
+    source = getattr(arg.value, "_elements", arg.value)
+    if source is not None and any(
+        may_overlap(source, getattr(each.value, "_elements", each.value)) for each in destinations
+    ):
+        return new_arg(operator, name, assign(arg.value), "assign", True)
+    return arg
+
+
+def run_kernel(
+    schema: Schema,
+    variables: Variables,
+    attrs: dict[str, Any],
+    output_names: Mapping[str, Sequence[str]] | None = None,
+    out: Mapping[str, Any] | None = None,
+    mode: str = "assign",
+) -> dict[str, list[Any]]:
+    """Runs a user's operator, and returns the values in each output slot."""
+    operator = schema.name
+    inputs = {
+        slot: [(name, new_arg(operator, name, value, "assign", True)) for name, value in found]
+        for slot, found in variables.items()
+    }
+    outputs = RuntimeContext(schema, inputs, attrs, output_names)._infer()
+    first = next((found[0][1] for found in inputs.values() if found), None)
+    kernel = schema.kernel_for("cpu", first and first.dtype)
+    framework = first.framework if first else "numpy"
+
+    output_args: dict[str, list[BufferArg]] = {}
+    for slot, described in outputs.items():
+        if out and slot in out:
+            given = out[slot] if isinstance(out[slot], list) else [out[slot]]
+            output_args[slot] = [
+                _checked_destination(operator, output, value, mode)
+                for output, value in zip(described, given, strict=True)
+            ]
+            inputs = {
+                each: [(name, _apart(operator, name, arg, output_args[slot])) for name, arg in found]
+                for each, found in inputs.items()
+            }
+        else:
+            # An unwanted output is scratch space, so that a kernel need not ask which are wanted.
+            output_args[slot] = [
+                new_arg(operator, slot, _allocate(operator, output, framework), "assign", False)
+                for output in described
+                if output.name != EMPTY_VAR or output.shape is not None
+            ]
+
+    kernel(
+        {slot: v[0][1] if len(v) == 1 else [arg for _, arg in v] for slot, v in inputs.items()},
+        {slot: args[0] if len(args) == 1 else args for slot, args in output_args.items() if args},
+        **attrs,
+    )
+    if framework != "jax":
+        return {slot: [arg.value for arg in args] for slot, args in output_args.items()}
+    return {
+        slot: [arg.value if out and slot in out else _to_jax(arg.value) for arg in args]
+        for slot, args in output_args.items()
+    }
+
+
+def _named(slot: str, value: Any) -> list[tuple[str, Any]]:
+    if not isinstance(value, list | tuple):
+        return [(slot, value)]
+    if value and isinstance(value[0], int | float | complex | list):
+        return [(slot, as_array(value))]
+    return [(f"{slot}[{at}]", each) for at, each in enumerate(value)]
+
+
+def _by_slot(schema: Schema, out: Any) -> Mapping[str, Any]:
+    if len(schema.outputs) == 1 and not isinstance(out, Mapping):
+        return {schema.outputs[0]: out}
+    if isinstance(out, tuple | list) and len(out) == len(schema.outputs):
+        return dict(zip(schema.outputs, out, strict=True))
+    if not isinstance(out, Mapping) or not set(out) <= set(schema.outputs):
+        raise TypeError(f"{schema.name}: out: expected a value for each of {schema.outputs}")
+    return out
+
+
+def _call_builtin(schema: Schema, args: Any, kwargs: dict[str, Any], out: Any, mode: str) -> Any:
+    if out is None:
+        return schema.function(*args, **kwargs)
+    if mode == "assign" and "out" in schema.optional:
+        return schema.function(*args, out=out, **kwargs)
+    write = copy_to if mode == "assign" else add_to
+    return write(out, schema.function(*args, **kwargs), casting=kwargs.get("casting", "same_kind"))
+
+
+def call(name: str, /, *args: Any, out: Any = None, mode: str = "assign", **kwargs: Any) -> Any:
+    """Runs an operator. With `out`, the result is assigned or added to it, as `mode` says."""
+    schema = schema_of(name)
+    if mode != "assign":
+        if mode not in tuple(ArgType):
+            raise ValueError(f"{name}: expected mode 'assign' or 'add', got {mode!r}")
+        if out is None:
+            raise ValueError(f"{name}: mode 'add' needs an `out` to add to")
+    if schema.is_builtin:
+        return _call_builtin(schema, args, kwargs, out, mode)
+    arguments, attrs = schema.split_arguments(args, kwargs)
+    variables = {slot: _named(slot, value) for slot, value in arguments.items()}
+    given = None if out is None else _by_slot(schema, out)
+    results = run_kernel(schema, variables, schema.checked_attrs(attrs), None, given, mode)
+    return pack_outputs({slot: v[0] if len(v) == 1 else v for slot, v in results.items()})
