@@ -139,3 +139,120 @@ def tensor_move(x):
 
 def flatten(leaves):
     return np.concatenate([np.array(leaf, order="C").reshape(-1) for leaf in leaves])
+
+
+def take(src, index):
+    if isinstance(src, list):
+        return [src[position] for position in index]
+    return src[tuple(map(np.asarray, index)) if isinstance(index, tuple) else np.asarray(index)]
+
+
+def scatter_to(dst, index, src, mode="assign"):
+    result = dst.copy()
+    for position, row in zip(index, src, strict=True):
+        result[position] = row if mode == "assign" else result[position] + row
+    return result
+
+
+def pack(sequences):
+    return np.concatenate(sequences), [len(sequence) for sequence in sequences]
+
+
+def pad(
+    sequences, value=0, length=None, max_length=None, multiple_of=1, side="right", time_major=False
+):
+    sequences = [sequence[:max_length] for sequence in sequences]
+    lengths = [len(sequence) for sequence in sequences]
+    width = math.ceil((max(lengths) if length is None else length) / multiple_of) * multiple_of
+    data = np.full((len(sequences), width, *sequences[0].shape[1:]), value, sequences[0].dtype)
+    mask = np.zeros(data.shape[:2], bool)
+    for row, sequence in enumerate(sequences):
+        steps = slice(len(sequence)) if side == "right" else slice(width - len(sequence), width)
+        data[row, steps], mask[row, steps] = sequence, True
+    return (data.swapaxes(0, 1), lengths, mask.T) if time_major else (data, lengths, mask)
+
+
+def unpad(data, lengths, side="right", time_major=False):
+    rows = data.swapaxes(0, 1) if time_major else data
+    return [
+        row[:length] if side == "right" else row[len(row) - length :]
+        for row, length in zip(rows, lengths, strict=True)
+    ]
+
+
+def to_steps(sequences):
+    ordered = sorted(sequences, key=len, reverse=True)
+    longest = max(map(len, sequences), default=0)
+    return [[sequence[t] for sequence in ordered if len(sequence) > t] for t in range(longest)]
+
+
+def from_steps(steps, lengths):
+    order = sorted(range(len(lengths)), key=lambda at: -lengths[at])
+    return [[steps[t][order.index(at)] for t in range(n)] for at, n in enumerate(lengths)]
+
+
+def stack(values, axis=0):
+    return np.stack(values, axis)
+
+
+def concat(values, axis=0):
+    return np.concatenate(values, axis)
+
+
+def split(value, sizes, axis=0):
+    return np.split(value, np.cumsum(sizes)[:-1], axis)
+
+
+def collate(samples):
+    return {key: np.array([sample[key] for sample in samples]) for key in samples[0]}
+
+
+def sum_in_blocks(rows, dtype):
+    """Rows added in order in blocks of 1,024, and then the blocks, at the width of arithmetic."""
+    work = work_dtype(dtype, rows.dtype)
+    rows = convert(rows, np.result_type(work, np.complex64) if rows.dtype.kind == "c" else work)
+    if len(rows) == 0:
+        return np.zeros(rows.shape[1:], rows.dtype)
+    blocks = [functools.reduce(np.add, rows[at : at + 1024]) for at in range(0, len(rows), 1024)]
+    return functools.reduce(np.add, blocks)
+
+
+def _stacked(sums, like):
+    return np.array([convert(each, like.dtype) for each in sums], like.dtype).reshape(
+        len(sums), *like.shape[1:]
+    )
+
+
+def merge_rows(rows, value):
+    unique = np.unique(rows)
+    return unique, _stacked([sum_in_blocks(value[rows == row], value.dtype) for row in unique], value)
+
+
+def lookup(table, bags, reduce="sum"):
+    sums = [sum_in_blocks(table[bag], table.dtype) for bag in bags]
+    if reduce == "mean":
+        sums = [total / max(len(bag), 1) for total, bag in zip(sums, bags, strict=True)]
+    return _stacked(sums, table)
+
+
+def lookup_grad(grad, bags, reduce="sum"):
+    wide = convert(grad, work_dtype(grad.dtype, grad.dtype))
+    if reduce == "mean":
+        wide = np.array([row / max(len(bag), 1) for row, bag in zip(wide, bags, strict=True)])
+    rows, value = merge_rows(np.concatenate(bags), np.repeat(wide, list(map(len, bags)), axis=0))
+    return rows, convert(value, grad.dtype)
+
+
+def to_dense(shape, places, values):
+    """`places` holds one index, or tuple of indices, for each value."""
+    dense = np.zeros(shape, values.dtype)
+    for place in set(places):
+        mine = values[[each == place for each in places]]
+        dense[place] = convert(0 + sum_in_blocks(mine, values.dtype), values.dtype)
+    return dense
+
+
+def to_sparse(dense):
+    """The CSR `indptr`, `indices` and `values`."""
+    rows, columns = np.nonzero(convert(dense, bool))
+    return np.searchsorted(rows, range(len(dense) + 1)), columns, dense[rows, columns]

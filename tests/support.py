@@ -103,3 +103,18 @@ def run_python(source, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=180, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+# The shapes of one row or step: none, short, odd, empty and long.
+row_shapes = st.sampled_from([(), (), (1,), (2,), (5,), (64,), (3, 2), (0,), (17, 20), (1100,)])
+
+
+@st.composite
+def nested_batches(draw):
+    """A `LoDTensor` of depth 1 to 3, with empty sequences at every level."""
+    count, levels = draw(st.integers(0, 5)), []
+    for _ in range(draw(st.integers(1, 3))):
+        levels.append(draw(st.lists(st.integers(0, 3), min_size=count, max_size=count)))
+        count = sum(levels[-1])
+    shape = (count, *draw(st.sampled_from([(), (3,), (2, 40)])))
+    return tm.LoDTensor(draw(arrays(shape, np.dtype("int16"))), levels)

@@ -1,6 +1,6 @@
 """Every benchmark case, by name."""
 
-from . import dense, permutations
+from . import batch, dense, framework, permutations, sparse
 from .case import CASES
 
-__all__ = ["CASES", "dense", "permutations"]
+__all__ = ["CASES", "batch", "dense", "framework", "permutations", "sparse"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 
 import ml_dtypes  # noqa: F401 - teaches NumPy the narrow floats' names
 import numpy as np
@@ -57,6 +57,14 @@ def random(shape, dtype="float32", seed=0):
 
 def as_torch(array):
     return tm.Tensor(array).torch()
+
+
+@cache
+def fbgemm():
+    import fbgemm_gpu  # noqa: F401 - registers the operators
+    import torch
+
+    return torch.ops.fbgemm
 
 
 def jitted(function, *arrays):

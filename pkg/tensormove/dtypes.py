@@ -1,5 +1,6 @@
 """The supported dtypes, and which conversions between them are safe."""
 
+import math
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -62,3 +63,22 @@ def conversion_loss(source: DType, target: DType) -> str | None:
     if is_integer(source) and source.itemsize >= 4 and is_narrow_float(target):
         return "most digits of large integers"
     return None
+
+
+def check_fits(values: Any, dtype: DType) -> None:
+    """Raises unless a dtype holds an array's values: exactly, or if it is floating, rounded."""
+    for value in values.reshape(-1).tolist():
+        if value.imag and dtype.kind != "c":
+            raise TypeError(f"{value} does not fit in {dtype}")
+        for part in (value.real, value.imag):
+            if is_inexact(dtype):
+                largest = float(ml_dtypes.finfo(dtype).max)
+                has_infinity = dtype != ml_dtypes.float8_e4m3fn
+                fits = not abs(part) > largest or (math.isinf(part) and has_infinity)
+            elif not math.isfinite(part) or part != int(part):
+                raise TypeError(f"{value} does not fit in {dtype}")
+            else:
+                limits = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+                fits = limits[0] <= part <= limits[1]
+            if not fits:
+                raise OverflowError(f"{value} does not fit in {dtype}")

@@ -43,6 +43,7 @@ cdef class Call:
     cdef list torch_written, paddle_written
 
     cdef bint unsafe
+    cdef bint has_floating_result
     # Whether a destination is the caller's, which an error must leave untouched.
     cdef bint writes_in_place
     cdef Move* moves

@@ -45,6 +45,18 @@ cdef inline int component(int dtype) noexcept nogil:
     return dtype - (COMPLEX64 - FLOAT32) if is_complex(dtype) else dtype
 
 
+cdef inline bint needs_float64(int dtype) noexcept nogil:
+    return component(dtype) == FLOAT64 or (is_integer(dtype) and itemsize(dtype) >= 4)
+
+
+cdef inline bint may_not_fit(int dst, int src) noexcept nogil:
+    if not (is_integer(dst) and is_integer(src)):
+        return False
+    if is_signed(dst) == is_signed(src):
+        return itemsize(dst) < itemsize(src)
+    return is_signed(src) or itemsize(dst) <= itemsize(src)
+
+
 cdef object numpy_dtype(int dtype)
 cdef int from_type_number(int type_number) noexcept
 cdef int parse_dtype(object name) except NO_DTYPE

@@ -45,6 +45,10 @@ cdef struct Side:
     # Between the rows of one segment.
     int64_t byte_step
 
+cdef extern from "<stdint.h>":
+    # The source index of a segment whose rows another move brings.
+    const int64_t ABSENT "INT64_MIN"
+
 # Runs of rows. Tables are checked and private to the call.
 cdef struct Segments:
     int64_t count
@@ -56,14 +60,27 @@ cdef struct Segments:
     # Every destination segment is brought to `width` rows by this move of one row; or NULL.
     Move* filler
     int64_t width
+    # Some source indices are ABSENT.
+    bint has_absent
+    # Single rows whose destination index may repeat: they must be applied in order.
+    bint may_repeat
 
-# Destination row i receives the sum of source rows `offsets[i]` to `offsets[i + 1]`.
+# Destination row i receives the sum of `offsets[i + 1] - offsets[i]` of the source's items.
 cdef struct Reduction:
     int64_t count
     const int64_t* offsets
-    Side sides[2]
-    # Row i's sum is divided by `divisors[i + 1] - divisors[i]`, unless that is 0; or NULL.
+    # The first of those items, if it is not `offsets[i]`; and how many items there are.
+    const int64_t* starts
+    int64_t source_count
+    Side source, destination
+    # What each sum is divided by, where that is over 1; or NULL.
     const int64_t* divisors
+    # Brings one source row to the dtype of the sum.
+    Move* loader
+    # Stands for the sum in `loader` and in the move that writes it.
+    char* sum_origin
+    # Every source row is aligned to its dtype.
+    bint is_aligned
 
 # A strided N-d move. With `segments` or `reduction`, it describes one row of those.
 cdef struct Move:
@@ -85,3 +102,8 @@ cdef struct Move:
     void* walk_plan
     int64_t units
     int64_t cost_end
+
+
+cdef inline char* start_of(const Side* side, char* base, int64_t item) noexcept nogil:
+    cdef size_t position = item if side.index == NULL else side.index[item]
+    return <char*>(<size_t>base + position * side.byte_stride)

@@ -16,6 +16,8 @@ cdef enum:
     READ_ONLY = 8
     # A Python number: it takes part in arithmetic at the width of the other side.
     WEAK = 16
+    # Read from Python numbers, so nobody chose its dtype.
+    UNTYPED = 32
 
 # In the order of `tensormove.frameworks.NAMES`.
 cdef enum:

@@ -2,7 +2,8 @@
 
 from libc.stdint cimport int64_t
 
-from ..core.moves cimport Move, Transform
+from ..core.dtypes cimport itemsize
+from ..core.moves cimport DST, SRC, Move, Transform
 
 cdef enum:
     # Elements that pass through the first-level cache at a time.
@@ -38,6 +39,16 @@ cdef struct Loops:
     ) noexcept nogil
     Walk walks[WALKS]
     Walk segments
+    Walk scatter
     Walk reduction
 
 cdef Loops loops
+
+
+cdef inline bint has_packed_row(const Move* move) noexcept nogil:
+    """Whether the move's axes are one contiguous run in both the source and the destination."""
+    return (
+        move.ndim == 1
+        and move.axes.byte_strides[DST] == itemsize(move.transform.dtypes[DST])
+        and move.axes.byte_strides[SRC] == itemsize(move.transform.dtypes[SRC])
+    )

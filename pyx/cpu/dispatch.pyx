@@ -11,7 +11,7 @@ cdef extern from *:
     """
     bint HAS_AVX2 "TM_HAS_AVX2"
 
-MODULES = ("conversions", "spans", "rows", "blocks")
+MODULES = ("conversions", "spans", "rows", "blocks", "segments", "scatters", "reductions")
 
 cdef str current = None
 

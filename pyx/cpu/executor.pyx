@@ -7,7 +7,7 @@ from ..core.dtypes cimport itemsize
 from ..core.moves cimport ASSIGN, DST, SRC
 from .dispatch cimport BY_BLOCKS, BY_ROWS, Worker, loops
 from .threads cimport run_chunks, team_size
-from .vectors cimport NON_IEEE_MODES, finish_streaming, float_mode, set_float_mode
+from .vectors cimport LINE, NON_IEEE_MODES, bytes_to_line, finish_streaming, float_mode, set_float_mode
 from .walks cimport TILE_NBYTES, choose_walk
 
 cdef enum:
@@ -18,7 +18,9 @@ cdef enum:
     CHUNKS_A_THREAD = 32
     SMALLEST_CHUNK = 96 << 10
     # What starting a row found through a table costs, in bytes moved.
-    ROW_COST = 64
+    ROW_COST = 16
+    # Every thread of a scatter reads the whole index, so cheaper rows are not worth sharing.
+    SHORTEST_SHARED_ROW = 64
 
 cdef bint treats_all_as_large = False
 
@@ -27,7 +29,12 @@ cdef struct Job:
     int64_t count
     int64_t chunk_cost
     char* scratch
+    int64_t scratch_nbytes
     bint streams, rehearses
+
+
+cdef inline bint is_scatter(const Move* move) noexcept nogil:
+    return move.segments != NULL and move.segments.may_repeat
 
 
 cdef inline int64_t row_count(const Move* move) noexcept nogil:
@@ -49,23 +56,29 @@ cdef inline int64_t cost_of(const Move* move) noexcept nogil:
     if move.transform.action != ASSIGN:
         element += dst_size
     if move.segments != NULL:
-        return row_count(move) * move.size * element + move.segments.count * (ROW_COST // 4)
+        return row_count(move) * move.size * element + move.segments.count * ROW_COST
     if move.reduction != NULL:
-        return row_count(move) * (move.size * element + ROW_COST // 4)
+        return row_count(move) * (move.size * element + ROW_COST)
     return move.size * element
+
+
+cdef inline int64_t sum_nbytes(const Move* move) noexcept nogil:
+    return (move.size * itemsize(move.transform.dtypes[SRC]) + LINE - 1) & -LINE
 
 
 cdef inline bint is_plain_copy(const Move* move) noexcept nogil:
     return (
         move.transform.bitwise
         and move.ndim == 1
+        and move.segments == NULL
+        and move.reduction == NULL
         and move.axes.byte_strides[DST] == move.axes.byte_strides[SRC]
     )
 
 
 cdef inline int64_t unit_at(const Move* move, int64_t cost_start, int64_t cost) noexcept nogil:
     """The unit of a move at which a point on the job's scale of cost falls."""
-    cdef int64_t units = row_count(move) * move.units, unit
+    cdef int64_t units = move.units if is_scatter(move) else row_count(move) * move.units, unit
     if cost <= cost_start:
         return 0
     if cost >= move.cost_end:
@@ -82,7 +95,7 @@ cdef void run_chunk(void* job_address, int64_t chunk, int thread) noexcept nogil
     cdef int64_t index = 0, beyond = job.count, middle, cost_start, start, stop
     cdef Move* move
     if job.scratch != NULL:
-        worker.scratch = job.scratch + thread * 2 * TILE_NBYTES
+        worker.scratch = job.scratch + thread * job.scratch_nbytes
     # `torch.set_flush_denormal` changes the arithmetic of one thread only.
     cdef uint64_t mode = float_mode()
     if mode & NON_IEEE_MODES:
@@ -100,7 +113,9 @@ cdef void run_chunk(void* job_address, int64_t chunk, int thread) noexcept nogil
         start = unit_at(move, cost_start, low)
         stop = unit_at(move, cost_start, high)
         if start < stop and move.cost_end > cost_start:
-            if move.segments != NULL:
+            if is_scatter(move):
+                loops.scatter(move, move.data, start, stop, &worker)
+            elif move.segments != NULL:
                 loops.segments(move, move.data, start, stop, &worker)
             elif move.reduction != NULL:
                 loops.reduction(move, move.data, start, stop, &worker)
@@ -118,9 +133,9 @@ cdef void run_chunk(void* job_address, int64_t chunk, int thread) noexcept nogil
 
 
 cdef int run_on_cpu(Call call, Move* moves, int64_t count, bint rehearses) except -1:
-    cdef Job job = Job(moves, count, 0, NULL, False, rehearses)
+    cdef Job job = Job(moves, count, 0, NULL, 0, False, rehearses)
     cdef int64_t cost = 0, effort, index, chunks = 1
-    cdef bint needs_tiles = False
+    cdef bint has_scatters = False
     cdef Move* move
     for index in range(count):
         if not rehearses or moves[index].transform.checks_range:
@@ -133,10 +148,15 @@ cdef int run_on_cpu(Call call, Move* moves, int64_t count, bint rehearses) excep
     for index in range(count):
         move = &moves[index]
         move.walk = BY_ROWS
-        move.units = 1 if move.reduction != NULL else move.size
-        if move.ndim > 1 and move.reduction == NULL:
+        move.units = move.size
+        if move.reduction != NULL:
+            move.units = 1
+            job.scratch_nbytes = max(job.scratch_nbytes, 2 * sum_nbytes(move))
+        elif move.ndim > 1 and not is_scatter(move):
             choose_walk(call, move, job.streams)
-            needs_tiles |= move.walk == BY_BLOCKS
+            if move.walk == BY_BLOCKS:
+                job.scratch_nbytes = max(job.scratch_nbytes, <int64_t>(2 * TILE_NBYTES))
+        has_scatters |= is_scatter(move)
         # A byte that changes place or form takes about twice as long.
         if not is_plain_copy(move):
             effort += cost_of(move)
@@ -144,8 +164,13 @@ cdef int run_on_cpu(Call call, Move* moves, int64_t count, bint rehearses) excep
     if treats_all_as_large:
         effort += SMALLEST_STREAMED_COST
     cdef int team = team_size(effort)
-    if needs_tiles:
-        job.scratch = <char*>scratch(call, team * 2 * TILE_NBYTES)
+    if job.scratch_nbytes:
+        job.scratch = <char*>scratch(call, team * job.scratch_nbytes + LINE)
+        job.scratch += bytes_to_line(job.scratch)
+    for index in range(count if has_scatters else 0):
+        move = &moves[index]
+        if is_scatter(move):
+            move.units = team if cost_of(move) >= SHORTEST_SHARED_ROW * row_count(move) else 1
     if team > 1:
         chunks = min(max(effort // (team * SMALLEST_CHUNK), 1), <int64_t>CHUNKS_A_THREAD) * team
     job.chunk_cost = (cost + chunks - 1) // chunks

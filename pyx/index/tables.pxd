@@ -1,7 +1,8 @@
 from libc.stdint cimport int64_t
 
 from ..core.call cimport Call
-from ..core.views cimport View
+from ..core.dtypes cimport INT32, INT64
+from ..core.views cimport JAX, NUMPY, TENSORMOVE, View
 
 # Integers that are private to a call, so no other thread can change them once they are checked.
 cdef struct Table:
@@ -9,10 +10,22 @@ cdef struct Table:
     int64_t count
 
 cdef int read_integers(Call call, object value, View* view) except -1
+cdef int read_vector(Call call, object value, View* view) except -1
 cdef int copy_table(Call call, const View* view, Table* table) except -1
 cdef int read_table(Call call, object value, Table* table) except -1
 cdef int check_indices(Call call, Table table, int64_t bound) except -1
 cdef int check_offsets(Call call, Table table, int64_t total) except -1
+cdef int check_lengths(Call call, Table table, int64_t width) except -1
 cdef int scan_lengths(Call call, Table lengths, Table* offsets) except -1
 cdef object publish(Call call, Table table, int dtype, int framework)
 cdef bint same_integers(Call call, object a, object b) except -1
+
+
+cdef inline int index_dtype_for(int dtype, int64_t largest) noexcept:
+    """int32 indices stay so until they must hold more."""
+    return INT32 if dtype == INT32 and largest < <int64_t>1 << 31 else INT64
+
+
+cdef inline int index_framework(int framework) noexcept:
+    """The framework of the index arrays that go with data of a framework."""
+    return NUMPY if framework == JAX or framework == TENSORMOVE else framework

@@ -2,27 +2,22 @@
 
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
-from libc.string cimport memcmp
-
-import numpy as np
+from libc.string cimport memcmp, memcpy
 
 from ..core.call cimport begin, hold, locate, new_table
 from ..core.dtypes cimport INT32, INT64, is_integer, numpy_dtype
 from ..core.moves cimport Move
-from ..core.views cimport (
-    ENCODING,
-    JAX,
-    NUMPY,
-    TENSORMOVE,
-    as_tuple,
-    is_contiguous,
-    same_view,
-)
+from ..core.views cimport ENCODING, as_tuple, is_contiguous, nbytes, same_view
 from ..cpu.executor cimport run_on_cpu
 from ..plan.lowering cimport describe_move, lay_out
 from ..plan.results cimport allocate, parse_framework
 from ..read.arrays cimport read_array
+from ..read.numbers cimport read_numbers, read_scalar
 from ..read.roles cimport NUMBER, SEQUENCE, type_info
+
+cdef enum:
+    # Up to this many entries, the executor costs more to start than it saves.
+    SHORT_TABLE = 4096
 
 
 @cython.internal
@@ -55,15 +50,12 @@ cdef int64_t[::1] items_of(Table table):
 cdef int read_integers(Call call, object value, View* view) except -1:
     """Reads an array, a list or a range of integers, of any shape."""
     cdef int role = type_info(value).role
-    if role == SEQUENCE or role == NUMBER or type(value) is range:
-        try:
-            array = np.asarray(value)
-        except ValueError as error:
-            raise call.relocated(error) from None
-        if array.dtype == object and all([type(item) is int for item in array.flat]):
-            raise call.error(OverflowError, "an integer does not fit in 64 bits")
-        value = <object>hold(call, array if array.size else array.astype(np.int64))
-    read_array(call, value, view)
+    if role == NUMBER:
+        read_scalar(call, value, view)
+    elif role == SEQUENCE or type(value) is range:
+        read_numbers(call, value, view)
+    else:
+        read_array(call, value, view)
     if view.size and not is_integer(view.dtype):
         raise call.error(TypeError, f"expected integers, got {numpy_dtype(view.dtype)}")
     return 0
@@ -72,6 +64,10 @@ cdef int read_integers(Call call, object value, View* view) except -1:
 cdef int convert_now(Call call, const View* dst, const View* src) except -1:
     # Not checked: an unsigned value past int64 turns negative, which every table refuses.
     cdef Move move
+    if src.size <= SHORT_TABLE and src.dtype == dst.dtype and not src.flags & ENCODING:
+        if is_contiguous(src) and src.size:
+            memcpy(dst.data, src.data, nbytes(src))
+            return 0
     describe_move(call, &move, dst, src, NULL)
     move.transform.checks_range = False
     return run_on_cpu(call, &move, 1, False)
@@ -141,6 +137,17 @@ cdef int check_offsets(Call call, Table table, int64_t total) except -1:
     return 0
 
 
+cdef int check_lengths(Call call, Table table, int64_t width) except -1:
+    cdef const int64_t[::1] lengths = items_of(table)
+    cdef int64_t at
+    for at in range(table.count):
+        if not 0 <= lengths[at] <= width:
+            raise call.error(
+                ValueError, f"length {lengths[at]} at position {at} is outside [0, {width}]"
+            )
+    return 0
+
+
 cdef int scan_lengths(Call call, Table table, Table* result) except -1:
     """Checks lengths, and gives their running totals, from 0."""
     result[0] = Table(new_table(call, table.count + 1), table.count + 1)
@@ -165,7 +172,7 @@ cdef object publish(Call call, Table table, int dtype, int framework):
     cdef View source = View(<char*>table.items, &table.count, &stride, table.count, 1, INT64, 0, 0)
     cdef View result = source
     result.dtype = dtype
-    result.framework = NUMPY if framework == JAX or framework == TENSORMOVE else framework
+    result.framework = index_framework(framework)
     array = allocate(call, &result)
     convert_now(call, &result, &source)
     return array
@@ -196,9 +203,7 @@ cdef class IndexReader:
 
     def __init__(self, str operator, str framework):
         self.call = begin(operator)
-        self.framework = parse_framework(self.call, framework)
-        if self.framework == JAX or self.framework == TENSORMOVE:
-            self.framework = NUMPY
+        self.framework = index_framework(parse_framework(self.call, framework))
 
     cdef object read(self, object value, str argument, Table* table, bint keeps_int32):
         cdef View view
@@ -230,16 +235,9 @@ cdef class IndexReader:
         return array
 
     def lengths(self, value, str argument, int64_t longest):
-        cdef Table table, _offsets
-        cdef int64_t at
+        cdef Table table
         array = self.read(value, argument, &table, False)
-        scan_lengths(self.call, table, &_offsets)
-        for at in range(table.count):
-            if table.items[at] > longest:
-                raise self.call.error(
-                    ValueError,
-                    f"length {table.items[at]} at position {at} is over the width, {longest}",
-                )
+        check_lengths(self.call, table, longest)
         return array
 
     def offsets_from_lengths(self, value, str argument, int64_t total):

@@ -23,7 +23,7 @@ from .pairs cimport (
     run_pairs,
 )
 
-from . import inplace
+from . import inplace, scattering
 
 
 cdef inline bint is_unchanged(const Pair* now, const Pair* before) noexcept:
@@ -141,14 +141,14 @@ def bind(operator, /, *args, **kwargs):
 
     Each step rechecks the leaves' addresses, layouts and dtypes, and follows any that changed.
     """
-    if operator not in ELEMENTWISE:
+    if operator not in ELEMENTWISE and operator is not scattering.scatter_to:
         raise TypeError(f"bind: expected one of the *_to operators, got {operator!r}")
     arguments = [listed(argument) for argument in args]
     kwargs = {name: listed(argument) for name, argument in kwargs.items()}
-    for position, name in enumerate(("dst", "src")):
+    for position, name in enumerate(("dst", "src") if operator in ELEMENTWISE else ()):
         if len(arguments) == position and name in kwargs:
             arguments.append(kwargs.pop(name))
-    if len(arguments) < 2:
+    if len(arguments) < 2 or operator not in ELEMENTWISE:
         return functools.partial(operator, *arguments, **kwargs)
     name, action = ELEMENTWISE[operator]
     binding = new_binding(name, action, arguments[0], arguments[1], kwargs)

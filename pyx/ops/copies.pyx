@@ -8,7 +8,7 @@ from ..core.moves cimport ASSIGN
 from ..core.views cimport MAX_RANK, View
 from ..index.tables cimport Table, copy_table, publish, read_integers
 from ..plan.aliasing cimport find_ties
-from ..plan.lowering cimport Effect, add_move, run_moves
+from ..plan.lowering cimport add_move, run_moves
 from ..plan.options cimport (
     add_result_shape,
     effect_on,
@@ -56,25 +56,32 @@ cdef int copied_dtype(
     return dtype
 
 
-cdef object with_elements(Call call, const Leaf* leaf, object elements, int framework):
-    """A value like the leaf's, over new elements and with its own copy of the structure."""
+cdef tuple copy_structure(Call call, tuple structure, int framework):
     cdef View view
     cdef Table table
-    if leaf.role == DENSE:
-        return elements
-    structure = []
-    for array in (<object>leaf.value)._structure:
+    copies = []
+    for array in structure:
         read_integers(call, array, &view)
         copy_table(call, &view, &table)
-        structure.append(publish(call, table, view.dtype, framework))
-    return (<object>leaf.value)._like(elements, tuple(structure))
+        copies.append(publish(call, table, view.dtype, framework))
+    return tuple(copies)
+
+
+cdef object with_elements(Call call, const Leaf* leaf, object elements, int framework):
+    """A value like the leaf's, over new elements and with its own copy of the structure."""
+    if leaf.role == DENSE:
+        return elements
+    value = <object>leaf.value
+    return value._like(elements, copy_structure(call, value._structure, framework))
 
 
 cdef const int64_t* ties_among(Call call, const Leaf* leaves, int64_t count) except NULL:
     cdef const View** views = <const View**>scratch(call, count * sizeof(View*))
     cdef int64_t index
     for index in range(count):
-        views[index] = &leaves[index].view if has_data(&leaves[index]) else NULL
+        views[index] = NULL
+        if has_data(&leaves[index]) and <object>leaves[index].elements is not None:
+            views[index] = &leaves[index].view
     return find_ties(call, views, count)
 
 
@@ -102,10 +109,8 @@ cdef object copy_tree(
         result.framework = result_framework(options, &leaf.view)
         effect = effect_on(options, ASSIGN, result.dtype, not tree.is_lone)
         is_scaled |= is_inexact(result.dtype)
-        if is_tied(leaves, ties, index, options):
+        if is_tied(leaves, ties, index, options) or stays_pattern(leaf, result.dtype, &effect):
             continue
-        if <object>leaf.elements is None and effect.scale == NULL and result.dtype == leaf.view.dtype:
-            continue  # A pattern stays a pattern.
         arrays[index] = allocate(call, &result)
         add_move(call, &result, &leaf.view, &effect)
     require_scaled_leaf(call, options, is_scaled)

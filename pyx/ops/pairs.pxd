@@ -30,6 +30,9 @@ cdef int read_request(
 cdef int pair_up(Call call, Pairing* pairing, object dst, object src) except -1
 cdef int read_pairs(Call call, Pairing* pairing) except -1
 cdef int check_pairs(Call call, Pairing* pairing, const Request* request) except -1
+cdef int find_overlaps(
+    Call call, Pairing* pairing, const Request* request, bint is_elementwise
+) except -1
 cdef int run_pairs(Call call, const Pairing* pairing, Request* request) except -1
 
 

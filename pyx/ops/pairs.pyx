@@ -9,7 +9,7 @@ from ..core.call cimport hold, locate, scratch
 from ..core.dtypes cimport FLOAT64, is_inexact
 from ..core.moves cimport ASSIGN, LERP
 from ..core.views cimport MAX_RANK, same_extents, same_view
-from ..index.tables cimport same_integers
+from ..index.tables cimport read_vector, same_integers
 from ..plan.aliasing cimport (
     LAST_WINS,
     ONCE_IF_SAME_SOURCE,
@@ -32,8 +32,9 @@ from ..plan.options cimport (
 from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, add_word, consult, named, recall, type_word
 from ..read.arrays cimport mark_written, type_name
 from ..read.leaves cimport has_data, kind_name, read_leaf, read_number
-from ..read.roles cimport DENSE, NUMBER, PADDED, TEXT_OR_NONE, type_info
+from ..read.roles cimport DENSE, NUMBER, PADDED, SELECTED_ROWS, TEXT_OR_NONE, type_info
 from ..read.trees cimport Node, flatten_tree, is_number_list, match_tree
+from .densifying cimport lower_sparse
 
 
 cdef int pair_up(Call call, Pairing* pairing, object dst, object src) except -1:
@@ -158,16 +159,41 @@ cdef inline bint is_moved(const Pair* pair) noexcept:
     return has_data(&pair.dst) and pair.dst.view.size
 
 
-cdef inline bint is_read_apart(const Pair* pair) noexcept:
+cdef inline bint is_read_apart(const Pair* pair, bint is_elementwise) noexcept:
     """Whether the source needs a verdict. An element may be read and then written in place."""
     return (
         pair.src.view.size
         and not pair.src.view.flags & WEAK
-        and not (pair.src.role == pair.dst.role and same_view(&pair.src.view, &pair.dst.view))
+        and not (
+            is_elementwise
+            and pair.src.role == pair.dst.role
+            and same_view(&pair.src.view, &pair.dst.view)
+        )
     )
 
 
-cdef int find_overlaps(Call call, Pairing* pairing, const Request* request) except -1:
+cdef inline bint densifies(const Pair* pair) noexcept:
+    return pair.dst.role == DENSE and pair.src.role >= SELECTED_ROWS
+
+
+cdef inline const View* identity_of(Call call, const Pair* pair) except NULL:
+    """A view that is the same for two pairs only if their sources are."""
+    if not densifies(pair):
+        return &pair.src.view
+    cdef View* identity = <View*>scratch(call, sizeof(View))
+    cdef View indices
+    identity[0] = pair.src.view
+    addresses = [<size_t>identity.data, (<object>pair.src.value)._settings]
+    for array in (<object>pair.src.value)._structure:
+        read_vector(call, array, &indices)
+        addresses.append(<size_t>indices.data)
+    identity.data = <char*><Py_ssize_t>hash(tuple(addresses))
+    return identity
+
+
+cdef int find_overlaps(
+    Call call, Pairing* pairing, const Request* request, bint is_elementwise
+) except -1:
     cdef const Options* options = &request.options
     cdef Use* uses = <Use*>scratch(call, (2 * pairing.tree.leaf_count + 2) * sizeof(Use))
     cdef Use* use = uses
@@ -185,9 +211,9 @@ cdef int find_overlaps(Call call, Pairing* pairing, const Request* request) exce
     for index in range(pairing.tree.leaf_count):
         pair = &pairing.pairs[index]
         pair.is_skipped = not is_moved(pair)
-        pair.is_staged = not pair.is_skipped and is_read_apart(pair)
+        pair.is_staged = not pair.is_skipped and is_read_apart(pair, is_elementwise)
         if not pair.is_skipped:
-            use[0] = Use(&pair.dst.view, &pair.src.view, pair.dst.place, PROCEEDS)
+            use[0] = Use(&pair.dst.view, identity_of(call, pair), pair.dst.place, PROCEEDS)
             use += 1
         if pair.is_staged:
             use[0] = Use(&pair.src.view, NULL, pair.src.place, PROCEEDS)
@@ -219,13 +245,14 @@ cdef int check_pairs(Call call, Pairing* pairing, const Request* request) except
         check_pair(call, pair, request, in_tree, accepted)
         is_scaled |= has_data(&pair.dst) and is_inexact(pair.dst.view.dtype)
     require_scaled_leaf(call, &request.options, is_scaled)
-    return find_overlaps(call, pairing, request)
+    return find_overlaps(call, pairing, request, True)
 
 
 cdef int lower_pair(Call call, const Pair* pair, const Request* request, bint in_tree) except -1:
     cdef const View* dst = &pair.dst.view
     cdef View src = pair.src.view
     cdef Effect effect = effect_on(&request.options, request.action, dst.dtype, in_tree)
+    cdef Leaf sparse
     cdef double weight
     if request.action == LERP:
         weight = (<double*>request.weight.data)[0]
@@ -238,6 +265,10 @@ cdef int lower_pair(Call call, const Pair* pair, const Request* request, bint in
     locate(call, "src", pair.src.place)
     if pair.is_staged:
         stage(call, &src, src.dtype)
+    if densifies(pair):
+        sparse = pair.src
+        sparse.view = src
+        return lower_sparse(call, dst, &sparse, &effect)
     if effect.action == ASSIGN and effect.scale == NULL and effect.shift == NULL:
         # Convert a scalar once, and what is left is a fill.
         if src.size == 1 and dst.size > 1 and src.dtype != dst.dtype:

@@ -13,5 +13,6 @@ cdef int describe_move(
 ) except -1
 cdef Move* add_move(Call call, const View* dst, const View* src, const Effect* effect) except NULL
 cdef int lay_out(Call call, View* view) except -1
+cdef int make_contiguous(Call call, View* view, int dtype) except -1
 cdef int stage(Call call, View* view, int dtype) except -1
 cdef int run_moves(Call call) except -1

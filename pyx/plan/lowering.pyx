@@ -12,31 +12,19 @@ from ..core.dtypes cimport (
     UINT64,
     component,
     is_inexact,
-    is_integer,
     is_narrow_float,
-    is_signed,
     itemsize,
+    may_not_fit,
+    needs_float64,
     numpy_dtype,
 )
 from ..core.moves cimport ASSIGN, DST, OPERANDS, ROUND_TO_ODD, SCALE, SHIFT, SRC, Axis
-from ..core.views cimport ENCODING, MAX_RANK, WEAK, as_tuple, is_contiguous, nbytes
+from ..core.views cimport ENCODING, MAX_RANK, WEAK, as_tuple, is_contiguous, nbytes, product
 from ..cpu.executor cimport run_on_cpu
 from ..read.arrays cimport bump_versions
 
 cdef extern from * nogil:
     bint multiply_overflows "__builtin_mul_overflow"(int64_t, int64_t, int64_t*)
-
-
-cdef inline bint needs_float64(int dtype) noexcept:
-    return component(dtype) == FLOAT64 or (is_integer(dtype) and itemsize(dtype) >= 4)
-
-
-cdef inline bint may_not_fit(int dst, int src) noexcept:
-    if not (is_integer(dst) and is_integer(src)):
-        return False
-    if is_signed(dst) == is_signed(src):
-        return itemsize(dst) < itemsize(src)
-    return is_signed(src) or itemsize(dst) <= itemsize(src)
 
 
 cdef void describe_transform(Call call, Transform* transform, const View** views, int action) noexcept:
@@ -198,23 +186,31 @@ cdef int raise_overflow(Call call, const Move* moves, int64_t count) except -1:
     return 0
 
 
-cdef int stage(Call call, View* view, int dtype) except -1:
+cdef int make_contiguous(Call call, View* view, int dtype) except -1:
     """Copies a view to scratch memory now, as `dtype`, and points it at the copy."""
     cdef View copy = view[0]
     cdef Move move
-    cdef int axis
-    # A broadcast axis stays broadcast.
-    copy.shape = new_table(call, view.ndim)
-    for axis in range(view.ndim):
-        copy.shape[axis] = view.shape[axis]
-        if view.byte_strides[axis] == 0:
-            copy.shape[axis] = min(view.shape[axis], 1)
     copy.dtype = dtype
     lay_out(call, &copy)
     copy.data = <char*>scratch(call, nbytes(&copy))
     describe_move(call, &move, &copy, view, NULL)
     run_on_cpu(call, &move, 1, False)
     raise_overflow(call, &move, 1)
+    view[0] = copy
+    return 0
+
+
+cdef int stage(Call call, View* view, int dtype) except -1:
+    """The same, but a broadcast axis stays broadcast."""
+    cdef View copy = view[0]
+    cdef int axis
+    copy.shape = new_table(call, view.ndim)
+    for axis in range(view.ndim):
+        copy.shape[axis] = view.shape[axis]
+        if view.byte_strides[axis] == 0:
+            copy.shape[axis] = min(view.shape[axis], 1)
+    copy.size = product(copy.shape, copy.ndim)
+    make_contiguous(call, &copy, dtype)
     for axis in range(view.ndim):
         if copy.shape[axis] != view.shape[axis]:
             copy.byte_strides[axis] = 0

@@ -34,6 +34,8 @@ cdef void start_leaf_key(
 cdef void add_result_shape(
     Key* key, const Options* options, const int64_t* shape, int ndim
 ) noexcept
+cdef void add_operand_ranks(Key* key, const Options* options) noexcept
+cdef int64_t read_count(Call call, object value, int64_t lowest, int64_t highest) except? -1
 cdef dict rule_attrs(const Options* options)
 cdef int require_scaled_leaf(Call call, const Options* options, bint found) except -1
 

@@ -1,18 +1,18 @@
 """Reads the keyword arguments that operators share."""
 
+import operator
 from collections.abc import Mapping
 
 from libc.string cimport memset
 
-import numpy as np
-
 from tensormove.rules.common import no_floating_leaf
 
-from ..core.call cimport hold, locate
+from ..core.call cimport locate
 from ..core.dtypes cimport FLOAT64, NO_DTYPE, parse_dtype
 from ..core.views cimport MAX_RANK, NO_FRAMEWORK
 from ..read.arrays cimport read_array
 from ..read.leaves cimport read_number
+from ..read.numbers cimport read_numbers
 from ..read.roles cimport NUMBER, SEQUENCE, type_info
 from .results cimport check_device, parse_framework
 from .rule_cache cimport add_extents, add_word, start_key
@@ -25,10 +25,7 @@ cdef int read_operand(Call call, const char* argument, object value, View* view)
         is_huge = type(value) is int and not -(1 << 63) <= value < 1 << 63
         return read_number(call, value, FLOAT64 if is_huge else NO_DTYPE, view)
     if role == SEQUENCE:
-        try:
-            value = <object>hold(call, np.asarray(value))
-        except ValueError as error:
-            raise call.relocated(error) from None
+        return read_numbers(call, value, view)
     return read_array(call, value, view)
 
 
@@ -103,6 +100,22 @@ cdef void add_result_shape(
     if reach:
         reach = min(reach, ndim, <int>MAX_RANK)
         add_extents(key, shape + ndim - reach, reach)
+
+
+cdef void add_operand_ranks(Key* key, const Options* options) noexcept:
+    """For an operator whose result's shape depends on data, and which broadcasts to it itself."""
+    add_word(key, options.scale_view.ndim if options.has_scale else 0)
+    add_word(key, options.shift_view.ndim if options.has_shift else 0)
+
+
+cdef int64_t read_count(Call call, object value, int64_t lowest, int64_t highest) except? -1:
+    try:
+        count = value if type(value) is int else operator.index(value)
+    except TypeError:
+        raise call.error(TypeError, f"expected an integer, got {value!r}") from None
+    if not lowest <= count <= highest:
+        raise call.error(ValueError, f"expected {lowest} to {highest}, got {count}")
+    return count
 
 
 cdef dict rule_attrs(const Options* options):

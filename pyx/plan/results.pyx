@@ -150,9 +150,12 @@ cdef int check_exportable(Call call, const View* view, object kind) except -1:
         raise call.error(kind, "a byte-swapped, conjugate or negative view must be copied first")
     if view.size and <size_t>view.data % min(itemsize(view.dtype), 8):
         raise call.error(kind, "an unaligned view must be copied first")
-    for axis in range(view.ndim):
+    for axis in range(view.ndim - 1, -1, -1):
+        # A stride that is never used may be anything; consumers expect the row-major one.
         if view.shape[axis] <= 1 or view.size == 0:
-            view.byte_strides[axis] = 0
+            view.byte_strides[axis] = itemsize(view.dtype)
+            if axis + 1 < view.ndim:
+                view.byte_strides[axis] = view.byte_strides[axis + 1] * max(view.shape[axis + 1], 1)
         # PyTorch aborts the process on a negative stride.
         elif view.byte_strides[axis] < 0 or view.byte_strides[axis] % itemsize(view.dtype):
             raise call.error(

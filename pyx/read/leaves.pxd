@@ -19,6 +19,11 @@ cdef struct Leaf:
     int ndim
 
 cdef int read_leaf(Call call, object value, Leaf* leaf) except -1
+cdef int read_argument(Call call, const char* argument, object value, Leaf* leaf) except -1
+cdef int require_unpadded_data(
+    Call call, const char* argument, const Leaf* leaf, int64_t sample=*
+) except -1
+cdef bint as_csr(Call call, Leaf* leaf) except -1
 cdef int read_number(Call call, object number, int target, View* view) except -1
 cdef object describe_leaf(const Leaf* leaf)
 cdef str desc_kind(const Leaf* leaf)

@@ -89,6 +89,38 @@ cdef int read_leaf(Call call, object value, Leaf* leaf) except -1:
     return 0
 
 
+cdef int read_argument(Call call, const char* argument, object value, Leaf* leaf) except -1:
+    """Reads an argument that is one value with data. A list is read as an array."""
+    locate(call, argument)
+    if type(value) is list:
+        try:
+            value = <object>hold(call, np.asarray(value))
+        except ValueError as error:
+            raise call.relocated(error) from None
+    read_leaf(call, value, leaf)
+    return require_unpadded_data(call, argument, leaf)
+
+
+cdef int require_unpadded_data(
+    Call call, const char* argument, const Leaf* leaf, int64_t sample=-1
+) except -1:
+    """For the operators that work on rows, which a number or a padded batch does not have."""
+    if has_data(leaf) and leaf.role != PADDED:
+        return 0
+    locate(call, argument, leaf.place, sample)
+    advice = "; use its .data or .unpad()" if leaf.role == PADDED else ""
+    raise call.error(TypeError, f"expected an array, got {kind_name(leaf)}{advice}")
+
+
+cdef bint as_csr(Call call, Leaf* leaf) except -1:
+    """Replaces a CSC matrix with a CSR copy, and says whether it did."""
+    if leaf.role != SPARSE_MATRIX or (<object>leaf.value).format == "csr":
+        return False
+    call.place = leaf.place
+    read_leaf(call, <object>hold(call, (<object>leaf.value).to_format("csr")), leaf)
+    return True
+
+
 cdef double nearest_odd_double(object integer) except? -1:
     """Keeps a trace of the bits that do not fit, so that a later rounding is the only one."""
     magnitude = abs(integer)

@@ -43,6 +43,8 @@ cdef struct Walk:
     Node** next_link
     Node** next_leaf_link
     int leaves
+    # A set of paths at which a sequence is a leaf; or NULL.
+    PyObject* stops
 
 
 cdef object listed(object value):
@@ -83,6 +85,8 @@ cdef int visit(
         node.role = DENSE
     elif walk.leaves & COLLECTIONS and info.role == COLLECTION:
         node.role = DENSE
+    elif walk.stops != NULL and info.role == SEQUENCE and keys_to(&node.place) in <set>walk.stops:
+        node.role = DENSE
     if not is_container(node.role):
         walk.next_leaf_link[0] = node
         walk.next_leaf_link = &node.next_leaf
@@ -121,8 +125,10 @@ cdef list children_of(Call call, object collection):
         raise call.relocated(error) from None
 
 
-cdef int flatten_tree(Call call, object value, Tree* tree, int leaves=0) except -1:
-    cdef Walk walk = Walk(tree, &tree.root, &tree.first_leaf, leaves)
+cdef int flatten_tree(Call call, object value, Tree* tree, int leaves=0, set stops=None) except -1:
+    cdef Walk walk = Walk(tree, &tree.root, &tree.first_leaf, leaves, NULL)
+    if stops:
+        walk.stops = <PyObject*>stops
     tree.first_leaf = NULL
     tree.leaf_count = 0
     visit(call, &walk, value, NULL, BY_POSITION, None, 0, 0)

@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch.utils.data import get_worker_info
 
+from .._native.ops.copies import tensor_move
+from .._native.plan.results import view_as
 from ..dtypes import DType
 from ..values.ragged import LoDTensor
 from ..values.sparse import SelectedRows, SparseMatrix
@@ -124,3 +126,39 @@ def wrap(tensor: Any) -> Any:
     if is_wrapper(type(tensor)):
         raise TypeError(f"a {type(tensor).__qualname__} has no storage of its own")
     raise TypeError(f"wrap: expected a sparse or jagged tensor, got layout {tensor.layout}")
+
+
+def _as_tensor(array: Any) -> Any:
+    if isinstance(array, Tensor):
+        return array
+    try:
+        return view_as(array, "torch", "to_torch")
+    except ValueError:
+        return tensor_move(array, framework="torch")
+
+
+def from_ragged(ragged: LoDTensor) -> Any:
+    if ragged.lod_level != 1:
+        raise ValueError(f"to_torch: a jagged tensor has one level, got {ragged.lod_level}")
+    ragged = LoDTensor(_as_tensor(ragged.data), offsets=ragged.offsets)
+    longest = int(ragged.lengths.max()) if len(ragged) else 0
+    return torch.nested.nested_tensor_from_jagged(ragged.data, ragged.offsets, max_seqlen=longest)
+
+
+def from_rows(rows: SelectedRows) -> Any:
+    rows = SelectedRows(rows.rows, _as_tensor(rows.value), rows.height)
+    numbers = rows.rows.numpy()
+    is_merged = bool((numbers[1:] > numbers[:-1]).all())
+    return torch.sparse_coo_tensor(
+        rows.rows[None], rows.value, rows.shape, is_coalesced=is_merged, check_invariants=False
+    )
+
+
+def from_matrix(matrix: SparseMatrix) -> Any:
+    indptr, indices, values = map(_as_tensor, matrix._canonical()._with_values())
+    if indptr.dtype != indices.dtype:
+        indptr, indices = indptr.long(), indices.long()
+    layout = torch.sparse_csr if matrix.format == "csr" else torch.sparse_csc
+    return torch.sparse_compressed_tensor(
+        indptr, indices, values.contiguous(), matrix.shape, layout=layout, check_invariants=False
+    )

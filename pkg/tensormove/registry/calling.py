@@ -164,6 +164,8 @@ def _call_builtin(schema: Schema, args: Any, kwargs: dict[str, Any], out: Any, m
 def call(name: str, /, *args: Any, out: Any = None, mode: str = "assign", **kwargs: Any) -> Any:
     """Runs an operator. With `out`, the result is assigned or added to it, as `mode` says."""
     schema = schema_of(name)
+    if "mode" in schema.attrs:
+        mode, kwargs["mode"] = "assign", mode
     if mode != "assign":
         if mode not in tuple(ArgType):
             raise ValueError(f"{name}: expected mode 'assign' or 'add', got {mode!r}")

@@ -12,6 +12,7 @@ from .schema import Schema, schema_of
 EMPTY_VAR = "@EMPTY@"
 
 # For each slot, its variables: a name, and a `VarDesc` or anything with the same attributes.
+# They are in a list if the caller gave a list, and otherwise in a tuple.
 Inputs: TypeAlias = Mapping[str, Sequence[tuple[str, Any]]]
 
 
@@ -99,6 +100,10 @@ class InferContext:
 
     def has_input(self, slot: str) -> bool:
         return bool(self._inputs.get(slot))
+
+    def has_list(self, slot: str) -> bool:
+        """Whether an input was given as a list, even of one variable."""
+        return isinstance(self._inputs.get(slot), list)
 
     def has_output(self, slot: str) -> bool:
         return any(output.name != EMPTY_VAR for output in self._outputs.get(slot, ()))

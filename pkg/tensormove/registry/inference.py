@@ -12,6 +12,8 @@ from .._native.read.leaves import describe_value
 from .._native.read.trees import TreeLayout
 from ..dtypes import is_inexact
 from ..rules.common import no_floating_leaf
+from ..rules.joins import unknown_key
+from ..values.arrays import as_array
 from ..values.collections import LoDTensorArray, Variable
 from .context import StaticContext
 from .desc import VarDesc
@@ -78,7 +80,11 @@ class _TreeInference:
         """The variables of the one output, for one place in the trees."""
         paired = [each for slot in self.schema.trees for each in leaves.get(slot, ())]
         name, first = paired[0]
-        if _is_plain(first) and "samples" not in leaves:
+        if self.schema.trees[0] in self.schema.lists:
+            if self.schema.name == "collate" and (first is None or isinstance(first, str)):
+                return [[value for _, value in paired]]
+            leaves = self._mapped(leaves, lambda each: describe_leaf(each, self.schema.name))
+        elif _is_plain(first):
             return self._plain(name, first, paired)
         if isinstance(first, VarDesc) and first.kind in ("tuple", "lod_tensor_array"):
             return self._collection(leaves, first, paired, path or ())
@@ -137,13 +143,35 @@ def _described(value: Any, operator: str) -> Any:
 def _variables(schema: Schema, slot: str, value: Any, names: Any) -> list[tuple[str, Any]]:
     """The variables in a slot: one, or those of a list."""
     is_list = isinstance(value, list | tuple) and (
-        slot in schema.lists or any(not _is_plain(each) and type(each) is not list for each in value)
+        slot in schema.lists
+        or (schema.name, slot) == ("pad", "x")
+        or (slot == "index" and isinstance(value, tuple))
+        or any(not _is_plain(each) and type(each) is not list for each in value)
     )
     if slot in schema.lists and slot in schema.trees and not is_list:
         raise TypeError(f"{schema.name}: {slot}: expected a list, got {type(value).__qualname__}")
     values = value if is_list else [value]
     labels = [f"{slot}[{at}]" for at in range(len(values))] if is_list else [slot]
     return list(zip(names.get(slot, labels), values, strict=True))
+
+
+def _plain_variables(schema: Schema, slot: str, value: Any, names: Any) -> Sequence[tuple[str, Any]]:
+    """The described variables of an operator that takes no trees."""
+    variables = _variables(schema, slot, value, names)
+    described = [(name, _array_desc(each, schema.name, name)) for name, each in variables]
+    if not described and schema.is_builtin:
+        raise ValueError(f"{schema.name}: {slot}: expected at least one value, got none")
+    is_lone = len(variables) == 1 and variables[0][1] is value
+    return tuple(described) if is_lone else described
+
+
+def _array_desc(value: Any, operator: str, name: str) -> VarDesc:
+    if operator == "pack" and isinstance(value, list) and not all(map(_is_plain, value)):
+        raise TypeError(f"pack: {name}: only a flat list of sequences can be inferred")
+    desc = describe_leaf(as_array(value), operator)
+    if not isinstance(desc, VarDesc):
+        raise TypeError(f"{operator}: {name}: expected an array, got {value!r}")
+    return desc
 
 
 def _infer_trees(
@@ -159,12 +187,12 @@ def _infer_trees(
     if not variables[leading]:
         raise ValueError(f"{schema.name}: {leading}: expected at least one value, got none")
     name, first = variables[leading][0]
-    tree = TreeLayout(first, schema.name, name, leading == "samples", collections_are_leaves=True)
+    tree = TreeLayout(first, schema.name, name, leading in schema.lists, collections_are_leaves=True)
     paths = tree.paths()
 
     def column(slot: str, name: str, value: Any) -> list[tuple[str, Any]]:
         if slot not in schema.trees:
-            return [(name, _described(value, schema.name))] * len(paths)
+            return [(name, _array_desc(value, schema.name, name))] * len(paths)
         fills = slot == "src" and leading == "dst" and isinstance(value, numbers.Number)
         values = [value] * len(paths) if fills else tree.match(value, name)
         labels = [name + path for path in paths]
@@ -182,6 +210,9 @@ def _infer_trees(
         )
         for at, keys in enumerate(tree.keys())
     ]
+    unused = {*(attrs.get("pad") or ()), *attrs.get("ragged", ())} - set(tree.keys())
+    if unused:
+        raise unknown_key(unused)
     is_scaled = attrs.get("scale") is not None or attrs.get("shift") is not None
     is_lone = tree.is_lone and getattr(results[0][0] if results[0] else None, "kind", "") not in (
         "tuple",
@@ -225,13 +256,9 @@ def infer_outputs(
     if schema.trees:
         return {"out": _infer_trees(schema, arguments, checked, names, output_names)}
     inputs = {
-        slot: [
-            (name, describe_leaf(np.asarray(each) if isinstance(each, list) else each, schema.name))
-            for name, each in _variables(schema, slot, value, names)
-        ]
-        for slot, value in arguments.items()
+        slot: _plain_variables(schema, slot, value, names) for slot, value in arguments.items()
     }
-    outputs = StaticContext(schema, inputs, checked, output_names)._describe()
+    outputs = StaticContext(schema, inputs, checked, None if schema.is_builtin else output_names)._describe()
     return {slot: found[0] if len(found) == 1 else found for slot, found in outputs.items()}
 
 

@@ -70,7 +70,9 @@ class _Operation:
                 if isinstance(source, str):
                     arguments[slot] = values[source]
                 else:
-                    arguments[slot] = [values[name] for name in source]
+                    found = [values[name] for name in source]
+                    # As an index, a list would be one array.
+                    arguments[slot] = tuple(found) if slot == "index" else found
             result = function(**arguments)
             for slot, names, is_list in targets:
                 value = result if is_bare else getattr(result, slot)

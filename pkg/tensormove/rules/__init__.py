@@ -1,5 +1,5 @@
 """The built-in operators' rules, a module for each family. Importing them registers them."""
 
-from . import copies, inplace
+from . import batches, copies, inplace, joins, sparse
 
-__all__ = ["copies", "inplace"]
+__all__ = ["batches", "copies", "inplace", "joins", "sparse"]

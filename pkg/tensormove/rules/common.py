@@ -1,6 +1,7 @@
 """Attributes and checks that the built-in rules share."""
 
 import numbers
+import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from .. import frameworks
 from .._native.read.leaves import describe_value
-from ..dtypes import DType, as_dtype, conversion_loss, is_inexact
+from ..dtypes import DType, as_dtype, conversion_loss, is_inexact, is_integer
 from ..registry.context import InferContext
 from ..registry.desc import Shape, VarDesc, extents_agree, shapes_agree
 from ..registry.schema import Attr
@@ -19,6 +20,16 @@ def one_of(*choices: str) -> Callable[[Any], Any]:
         if not isinstance(value, str) or value not in choices:
             raise ValueError(f"expected one of {choices}, got {value!r}")
         return value
+
+    return check
+
+
+def at_least(minimum: int) -> Callable[[Any], int]:
+    def check(value: Any) -> int:
+        count = operator.index(value)
+        if count < minimum:
+            raise ValueError(f"expected {minimum} or more, got {count}")
+        return count
 
     return check
 
@@ -42,6 +53,7 @@ def operand(value: Any) -> VarDesc:
     return desc
 
 
+SPARSE_KINDS = ("selected_rows", "sparse_matrix")
 CASTING = {"casting": Attr(one_of("same_kind", "unsafe"), "same_kind")}
 SCALE = {"scale": Attr(operand, None)}
 AFFINE = {**SCALE, "shift": Attr(operand, None)}
@@ -53,9 +65,9 @@ NEW_VALUE = {
 }
 
 
-def no_floating_leaf(operator: str) -> TypeError:
+def no_floating_leaf(name: str) -> TypeError:
     return TypeError(
-        f"{operator}: in a tree, scale and shift apply to the floating leaves, and there is none"
+        f"{name}: in a tree, scale and shift apply to the floating leaves, and there is none"
     )
 
 
@@ -66,6 +78,52 @@ def require_kind(ctx: InferContext, slot: str, *kinds: str) -> str:
         if kind not in kinds:
             raise ctx.error(TypeError, f"expected a {' or '.join(kinds)}, got a {kind}", slot, index)
     return found[0]
+
+
+def require_integers(ctx: InferContext, slot: str) -> None:
+    for index, shape in enumerate(ctx.input_dims(slot)):
+        dtype = ctx.input_dtype(slot, index)
+        # An empty array has no values to be wrong, and often no chosen dtype.
+        if dtype is not None and not is_integer(dtype) and 0 not in (shape or ()):
+            raise ctx.error(TypeError, f"expected integers, got {dtype}", slot, index)
+
+
+def require_rank(ctx: InferContext, slot: str, minimum: int) -> Shape:
+    """Checks the rank of every variable in a slot, and returns the first one's shape."""
+    shapes = ctx.input_dims(slot)
+    for index, shape in enumerate(shapes):
+        if shape is not None and len(shape) < minimum:
+            message = f"expected a rank of at least {minimum}, got shape {shape}"
+            raise ctx.error(ValueError, message, slot, index)
+    return shapes[0]
+
+
+def with_rows(shape: Shape, count: int) -> Shape:
+    return None if shape is None else (count, *shape[1:])
+
+
+def count_of(ctx: InferContext, slot: str) -> int:
+    """The length of a list. A real call shows its rule only the items that differ."""
+    return -1 if ctx.is_runtime else len(ctx.inputs(slot))
+
+
+def common_shape(ctx: InferContext, slot: str, free_axis: int = -1, advice: str = "") -> Shape:
+    """What is known of the shape that a slot's variables must share; -1 on the free axis."""
+    common: Shape = None
+    first, depth = ctx.inputs(slot)[0], ctx.input_lod_level(slot)
+    require_kind(ctx, slot, ctx.input_kinds(slot)[0])
+    for index, shape in enumerate(ctx.input_dims(slot)):
+        if (found := ctx.input_lod_level(slot, index)) != depth:
+            message = f"expected lod_level {depth} like {first}, got {found}"
+            raise ctx.error(ValueError, message, slot, index)
+        if shape is None:
+            continue
+        masked = tuple(-1 if axis == free_axis else extent for axis, extent in enumerate(shape))
+        if not shapes_agree(common, masked):
+            message = f"expected shape {common} like {first}, got {shape}{advice}"
+            raise ctx.error(ValueError, message, slot, index)
+        common = masked if common is None else tuple(map(max, common, masked))
+    return common
 
 
 def require_shape(ctx: InferContext, slot: str, expected: Shape, index: int = 0) -> None:
@@ -114,18 +172,53 @@ def converted_dtype(ctx: InferContext, slot: str, index: int = 0) -> DType | Non
     return target
 
 
-def check_affine(ctx: InferContext, slot: str, shape: Shape, dtype: DType | None) -> None:
-    """Checks `scale` and `shift` against a result that is made from, or written to, a slot."""
+def joined_dtype(ctx: InferContext, slot: str) -> DType | None:
+    """The dtype of the one result that a slot's variables go into, which may be `out`."""
+    indices = range(len(ctx.inputs(slot)))
+    if ctx.has_input("out"):
+        require_kind(ctx, "out", "tensor")
+        target = ctx.input_dtype("out")
+        asked = requested_dtype(ctx, ctx.input_dtype(slot), ctx.path is not None)
+        if asked is not None and target is not None and asked != target:
+            raise ctx.error(TypeError, f"expected {asked}, as dtype= asks, got {target}", "out")
+        for index in indices:
+            check_conversion(ctx, slot, target, index)
+        return target
+    targets = [converted_dtype(ctx, slot, index) for index in indices]
+    known = [(index, target) for index, target in enumerate(targets) if target is not None]
+    for index, target in known:
+        if target != known[0][1]:
+            message = (
+                f"expected {known[0][1]} like {ctx.inputs(slot)[known[0][0]]}, got {target}; "
+                "choose one with dtype="
+            )
+            raise ctx.error(TypeError, message, slot, index)
+    return known[0][1] if known else None
+
+
+def set_result(ctx: InferContext, slot: str, shape: Shape, dtype: DType | None) -> None:
+    """Describes an output, which must agree with `out` if that is given."""
+    if ctx.has_input("out"):
+        if ctx.output_kinds(slot)[0] in SPARSE_KINDS:
+            raise ctx.error(TypeError, "a sparse result cannot go to out=", "out")
+        require_shape(ctx, "out", shape)
+    ctx.set_output_dim(slot, shape)
+    ctx.set_output_dtype(slot, dtype)
+
+
+def check_affine(
+    ctx: InferContext, slot: str, shape: Shape, dtype: DType | None, kind: str = "tensor"
+) -> None:
+    """Checks `scale` and `shift` against a result that is made from a slot."""
     if ctx.path is not None and (dtype is None or not is_inexact(dtype)):
         return
-    is_sparse = ctx.input_kinds(slot)[0] in ("selected_rows", "sparse_matrix")
+    # They apply to a sparse result's stored values, whose positions they cannot vary with.
+    if kind in SPARSE_KINDS:
+        shape = () if kind == "sparse_matrix" else shape and shape[1:]
     for name in AFFINE:
         value = ctx.attrs.get(name)
         if value is None:
             continue
-        if is_sparse and (name == "shift" or value.shape):
-            message = f"a sparse value takes one number as its scale, and no shift; got a {name}"
-            raise ctx.error(ValueError, message, slot)
         if not broadcasts_to(value.shape, shape):
             message = f"{name} of shape {value.shape} does not broadcast to {shape}"
             raise ctx.error(ValueError, message, slot)

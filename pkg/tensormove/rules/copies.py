@@ -15,7 +15,7 @@ MIXED_ALIGNMENT = 64
 
 def _copy(ctx: InferContext, slot: str) -> None:
     dtype = converted_dtype(ctx, slot)
-    check_affine(ctx, slot, ctx.input_dim(slot), dtype)
+    check_affine(ctx, slot, ctx.input_dim(slot), dtype, ctx.input_kinds(slot)[0])
     ctx.share_dim(slot, "out")
     ctx.share_lod(slot, "out")
     ctx.set_output_dtype("out", dtype)

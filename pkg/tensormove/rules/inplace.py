@@ -10,6 +10,7 @@ from .common import (
     AFFINE,
     CASTING,
     SCALE,
+    SPARSE_KINDS,
     broadcasts_to,
     check_affine,
     check_conversion,
@@ -34,9 +35,9 @@ def same_as_dst(ctx: InferContext) -> None:
     ctx.set_output_dtype("out", ctx.input_dtype("dst"))
 
 
-def _elementwise(ctx: InferContext, *sources_of_dense: str) -> None:
+def _elementwise(ctx: InferContext) -> None:
     (kind,) = ctx.input_kinds("dst")
-    source_kind = require_kind(ctx, "src", kind, *(sources_of_dense if kind == "tensor" else ()))
+    source_kind = require_kind(ctx, "src", kind, *(SPARSE_KINDS if kind == "tensor" else ()))
     depth, source_depth = ctx.input_lod_level("dst"), ctx.input_lod_level("src")
     if source_depth != depth:
         raise ctx.error(ValueError, f"expected lod_level {depth}, got {source_depth}", "src")
@@ -46,7 +47,7 @@ def _elementwise(ctx: InferContext, *sources_of_dense: str) -> None:
     elif not broadcasts_to(source_shape, shape):
         raise ctx.error(ValueError, f"shape {source_shape} does not broadcast to {shape}", "src")
     check_conversion(ctx, "src", ctx.input_dtype("dst"))
-    check_affine(ctx, "src", shape, ctx.input_dtype("dst"))
+    check_affine(ctx, "src", shape, ctx.input_dtype("dst"), kind)
     same_as_dst(ctx)
 
 

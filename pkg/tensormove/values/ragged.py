@@ -8,6 +8,8 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from .._native.index.tables import IndexReader
+from .._native.ops.copies import tensor_move
+from ..frameworks import adapter
 from .arrays import Array, as_array, as_numpy, layout, like, sliceable
 from .structured import Structured
 
@@ -84,13 +86,16 @@ class LoDTensor(Structured):
         data = sliceable(self._elements)[start:stop]
         return self._like(data, tuple(structure)) if structure else data
 
+    def _rows(self, start: int, stop: int) -> Any:
+        return self._slice(self._structure, start, stop)
+
     def __getitem__(self, index: SupportsIndex | slice) -> Any:
         """A view: of a range of sequences, or of one sequence with a level less."""
         if isinstance(index, slice):
             start, stop, step = index.indices(len(self))
             if step != 1:
                 raise ValueError(f"LoDTensor: a slice must have step 1, got {step}; use take")
-            return self._slice(self._structure, start, max(start, stop))
+            return self._rows(start, max(start, stop))
         position = operator.index(index)
         if not -len(self) <= position < len(self):
             raise IndexError(f"LoDTensor: index {position} is outside a batch of {len(self)}")
@@ -103,8 +108,6 @@ class LoDTensor(Structured):
 
     def tolist(self) -> list[Any]:
         """The batch as nested Python lists."""
-        from .. import tensor_move
-
         data = sliceable(self._elements)
         if layout(data).framework == "torch":
             data = tensor_move(data.detach(), framework="numpy")
@@ -112,6 +115,20 @@ class LoDTensor(Structured):
         for level in reversed(self._structure):
             items = [items[start:stop] for start, stop in pairwise(as_numpy(level).tolist())]
         return items
+
+    def positions(self) -> Array:
+        """Each row's index in its innermost sequence."""
+        from .._native.ops.masks import positions
+
+        return positions(self)
+
+    def to_torch(self) -> Any:
+        """A jagged nested tensor over the same data."""
+        return adapter("torch").from_ragged(self)
+
+    def to_arrow(self) -> Any:
+        """An Arrow large-list array over the same data. A step's axes become fixed-size lists."""
+        return adapter("arrow").from_ragged(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._elements, None, self.lod)
@@ -165,6 +182,25 @@ class Padded(Structured):
     @property
     def time_major(self) -> bool:
         return bool(self._settings[1])
+
+    def mask(self) -> Array:
+        """A bool array over the first two axes, true on real steps."""
+        from .._native.ops.masks import mask
+
+        return mask(self)
+
+    def unpad(self, data: Array | None = None) -> LoDTensor:
+        """The real steps of the batch's own data, or of other data that is laid out alike."""
+        from .._native.ops.unpadding import unpad
+
+        if data is None:
+            data = self._elements
+        elif layout(as_array(data), "unpad").shape[:2] != layout(self._elements).shape[:2]:
+            raise ValueError(
+                f"unpad: data: expected a shape that starts {layout(self._elements).shape[:2]}, "
+                f"got {layout(as_array(data)).shape}"
+            )
+        return unpad(data, self.lengths, side=self.side, time_major=self.time_major)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._elements, self.lengths, *self._settings)

@@ -8,7 +8,8 @@ import numpy as np
 
 from .._native.index.tables import IndexReader
 from ..dtypes import DType
-from .arrays import Array, as_array, layout
+from ..frameworks import adapter
+from .arrays import Array, as_array, as_numpy, layout, sliceable
 from .structured import Structured
 
 
@@ -55,6 +56,10 @@ class SelectedRows(Structured):
     @property
     def shape(self) -> tuple[int, ...]:
         return (self._settings[0], *layout(self._elements).shape[1:])
+
+    def to_torch(self) -> Any:
+        """A sparse COO tensor over the same values, marked coalesced if the rows are merged."""
+        return adapter("torch").from_rows(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.rows, self.value, self.height)
@@ -143,6 +148,53 @@ class SparseMatrix(Structured):
         transposed = self._like(self._elements, self._structure)
         transposed._settings = (self.shape[::-1], "csc" if self.format == "csr" else "csr")
         return transposed
+
+    def to_format(self, format: str) -> "SparseMatrix":
+        """The matrix as "csr" or "csc": itself if it is so already, else a copy."""
+        from .._native.ops.compressing import to_sparse
+
+        if format not in ("csr", "csc"):
+            raise ValueError(f"to_format: expected 'csr' or 'csc', got {format!r}")
+        return self if format == self.format else to_sparse(self, format)
+
+    def to_scipy(self) -> Any:
+        """A SciPy array, over the same values if the entries are sorted and merged."""
+        return adapter("scipy").from_matrix(self)
+
+    def to_torch(self) -> Any:
+        """A torch tensor, over the same values if the entries are sorted and merged."""
+        return adapter("torch").from_matrix(self)
+
+    def _with_values(self) -> tuple[Array, Array, Array]:
+        ones = np.ones(self.nnz, self.dtype) if self.values is None else None
+        return self.indptr, self.indices, self.values if ones is None else ones
+
+    def _canonical(self) -> "SparseMatrix":
+        """The matrix, checked afresh, with each line's entries ascending and unique."""
+        from .._native.ops.merging import merge_rows
+
+        matrix = SparseMatrix(*self.__reduce__()[1])
+        indptr, indices = as_numpy(matrix.indptr), as_numpy(matrix.indices)
+        starts = np.zeros(self.nnz + 1, bool)
+        starts[indptr] = True
+        if (starts[1:-1] | (indices[1:] > indices[:-1])).all():
+            return matrix
+        other = "csc" if self.format == "csr" else "csr"
+        indptr, indices, values = matrix.to_format(other).to_format(self.format)._with_values()
+        indptr, indices = as_numpy(indptr), as_numpy(indices)
+        starts[1:-1] |= indices[1:] != indices[:-1]
+        numbers = np.concatenate([[0], np.cumsum(starts[:-1])])
+        merged = merge_rows(SelectedRows(numbers[1:] - 1, values, self.nnz)).value
+        indptr = numbers[indptr].astype(indptr.dtype)
+        return SparseMatrix(indptr, indices[starts[:-1]], merged, self.shape, self.format)
+
+    def _rows(self, start: int, stop: int) -> "SparseMatrix":
+        """A view of some rows of a CSR matrix."""
+        indptr = as_numpy(self.indptr)[start : stop + 1]
+        entries = slice(int(indptr[0]), int(indptr[-1]))
+        values = None if self.values is None else sliceable(self.values)[entries]
+        shape = (stop - start, self.shape[1])
+        return SparseMatrix(indptr - indptr[0], self.indices[entries], values, shape)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (*self._structure, self._elements, *self._settings)

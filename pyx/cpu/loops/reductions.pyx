@@ -1,0 +1,216 @@
+"""Runs row reductions: each destination row gets the sum of some source rows, in their order.
+
+The move describes a destination row being written from a sum, and `Reduction.loader` a source
+row being brought to the work dtype. There is a unit for each source row and each sum.
+"""
+
+from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
+from libc.stdlib cimport llabs
+from libc.string cimport memset
+
+from ...core.dtypes cimport FLOAT32, FLOAT64, INT32, component, is_complex, itemsize
+from ...core.moves cimport DST, OPERANDS, SRC, Move, Reduction, Side, start_of
+from ..cursors cimport copy_operands
+from ..dispatch cimport BY_ROWS, TILE, Worker, has_packed_row, loops
+from ..vectors cimport prefetch, prefetch_bytes, write_bytes
+
+# Integers are unsigned here, so that their sums wrap.
+ctypedef fused work_t:
+    float
+    double
+    uint32_t
+    uint64_t
+
+cdef enum:
+    PREFETCHED = 1024
+    # Bytes between the row being added and the row being prefetched.
+    PREFETCH_DISTANCE = 4096
+    # The compiler keeps a sum of this many bytes in registers.
+    STRIP = 256
+
+# What stays the same from one sum to the next.
+cdef struct Pass:
+    Side source
+    char* base
+    Move* loader
+    const Worker* worker
+    int64_t lanes
+    # Source rows are used where they lie, or converted by one call.
+    bint is_direct, is_packed
+    # How far ahead rows are prefetched, how much of each, and the last that exists.
+    int64_t ahead, reach, last
+
+
+cdef inline const char* source_row(const Pass* run, int64_t at) noexcept nogil:
+    prefetch_bytes(start_of(&run.source, run.base, min(at + run.ahead, run.last)), run.reach)
+    return start_of(&run.source, run.base, at)
+
+
+cdef void load_row(work_t* row, const char* source, const Pass* run) noexcept nogil:
+    cdef Move* loader = run.loader
+    cdef int dtype = component(loader.transform.dtypes[SRC])
+    cdef char* data[OPERANDS]
+    cdef int64_t done = 0
+    while run.is_packed and done < run.lanes:
+        loops.to_work(
+            row + done, component(loader.transform.dtypes[DST]), source + done * itemsize(dtype),
+            dtype, min(run.lanes - done, <int64_t>TILE),
+        )
+        done += TILE
+    if not run.is_packed:
+        copy_operands(data, loader.data)
+        data[DST], data[SRC] = <char*>row, <char*>source
+        loops.walks[BY_ROWS](loader, data, 0, loader.size, run.worker)
+
+
+cdef inline void sum_in_registers(
+    work_t* total, const Pass* run, int64_t start, int64_t stop, int lanes
+) noexcept nogil:
+    """For a constant number of lanes."""
+    cdef work_t sums[STRIP]
+    cdef const work_t* row
+    cdef int64_t at
+    cdef int i
+    for i in range(lanes):
+        sums[i] = -(<work_t>0)
+    for at in range(start, stop):
+        row = <const work_t*>start_of(&run.source, run.base, min(at + run.ahead, run.last))
+        for i in range((lanes * <int>sizeof(work_t) + 63) // 64):
+            prefetch(<const char*>row + 64 * i)
+        if lanes > 1:
+            prefetch(<const char*>(row + lanes - 1))
+        row = <const work_t*>start_of(&run.source, run.base, at)
+        for i in range(lanes):
+            sums[i] += row[i]
+    for i in range(lanes):
+        total[i] = sums[i]
+
+
+cdef void sum_in_memory(
+    work_t* total, work_t* spare, const Pass* run, int64_t start, int64_t stop
+) noexcept nogil:
+    cdef int64_t lanes = run.lanes, at = start, i
+    cdef const work_t* a
+    cdef const work_t* b
+    cdef const work_t* c
+    cdef const work_t* d
+    load_row(total, source_row(run, at), run)
+    at += 1
+    while run.is_direct and at + 4 <= stop:
+        a, b = <const work_t*>source_row(run, at), <const work_t*>source_row(run, at + 1)
+        c, d = <const work_t*>source_row(run, at + 2), <const work_t*>source_row(run, at + 3)
+        for i in range(lanes):
+            total[i] = total[i] + a[i] + b[i] + c[i] + d[i]
+        at += 4
+    while at < stop:
+        a = <const work_t*>source_row(run, at)
+        if not run.is_direct:
+            load_row(spare, <const char*>a, run)
+            a = spare
+        for i in range(lanes):
+            total[i] += a[i]
+        at += 1
+
+
+cdef inline void sum_rows(
+    work_t* total, work_t* spare, const Pass* run, int64_t start, int64_t stop
+) noexcept nogil:
+    cdef int64_t nbytes = run.lanes * sizeof(work_t) if run.is_direct else 0
+    if start == stop:
+        memset(total, 0, run.lanes * sizeof(work_t))
+    elif nbytes == sizeof(work_t):
+        sum_in_registers(total, run, start, stop, 1)
+    elif nbytes == STRIP // 16:
+        sum_in_registers(total, run, start, stop, STRIP // 16 // sizeof(work_t))
+    elif nbytes == STRIP // 8:
+        sum_in_registers(total, run, start, stop, STRIP // 8 // sizeof(work_t))
+    elif nbytes == STRIP // 4:
+        sum_in_registers(total, run, start, stop, STRIP // 4 // sizeof(work_t))
+    elif nbytes == STRIP // 2:
+        sum_in_registers(total, run, start, stop, STRIP // 2 // sizeof(work_t))
+    elif nbytes == STRIP:
+        sum_in_registers(total, run, start, stop, STRIP // sizeof(work_t))
+    else:
+        sum_in_memory(total, spare, run, start, stop)
+
+
+cdef void run_sums(
+    work_t* total, Move* move, char** data, int64_t first, int64_t last, Pass* run,
+    const Worker* worker,
+) noexcept nogil:
+    cdef Reduction reduction = move.reduction[0]
+    cdef int64_t nbytes = run.lanes * sizeof(work_t), at, start, i
+    cdef work_t* spare = <work_t*>(<char*>total + ((nbytes + 63) & -64))
+    cdef bint copies = move.transform.bitwise and has_packed_row(move)
+    cdef bint streams = worker.streams and reduction.destination.index == NULL and nbytes >= 64
+    cdef bint in_place = copies and not streams and not (
+        (<uintptr_t>data[DST] | reduction.destination.byte_stride) % sizeof(work_t)
+    )
+    cdef work_t* sums = total
+    cdef work_t divisor
+    cdef char* row[OPERANDS]
+    copy_operands(row, data)
+    row[SRC] = <char*>total + (data[SRC] - reduction.sum_origin)
+    for at in range(first, last):
+        row[DST] = start_of(&reduction.destination, data[DST], at)
+        if in_place:
+            sums = <work_t*>row[DST]
+        start = reduction.offsets[at] if reduction.starts == NULL else reduction.starts[at]
+        sum_rows(sums, spare, run, start, start + reduction.offsets[at + 1] - reduction.offsets[at])
+        if reduction.divisors != NULL and reduction.divisors[at] > 1:
+            divisor = <work_t>reduction.divisors[at]
+            for i in range(run.lanes):
+                sums[i] /= divisor
+        if in_place:
+            continue
+        if copies:
+            write_bytes(row[DST], <char*>total, nbytes, streams)
+        else:
+            loops.walks[BY_ROWS](move, row, 0, move.size, run.worker)
+
+
+cdef inline int64_t first_sum_from(const Reduction* reduction, int64_t unit) noexcept nogil:
+    cdef int64_t low = 0, high = reduction.count, middle
+    while low < high:
+        middle = (low + high) // 2
+        if reduction.offsets[middle] + middle < unit:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+cdef void run_reduction(
+    Move* move, char** data, int64_t start, int64_t stop, const Worker* worker
+) noexcept nogil:
+    cdef const Reduction* reduction = move.reduction
+    cdef Move* loader = reduction.loader
+    cdef int source = loader.transform.dtypes[SRC], work = loader.transform.dtypes[DST]
+    cdef int64_t first = first_sum_from(reduction, start), last = first_sum_from(reduction, stop)
+    cdef Worker cached = Worker(NULL, False, worker.rehearses)
+    cdef Pass run
+    run.source, run.base, run.loader = reduction.source, loader.data[SRC], loader
+    run.worker, run.last = &cached, reduction.source_count - 1
+    run.lanes = move.size << is_complex(work)
+    run.is_packed = (
+        has_packed_row(loader)
+        and is_complex(source) == is_complex(work)
+        and not loader.transform.flags[SRC]
+        and reduction.is_aligned
+    )
+    run.is_direct = run.is_packed and source == work
+    run.reach = min(loader.axes.extent * llabs(loader.axes.byte_strides[SRC]), <int64_t>PREFETCHED)
+    run.ahead = min(PREFETCH_DISTANCE // max(run.reach, 1), 24)
+    work = component(work)
+    if work == FLOAT32:
+        run_sums(<float*>worker.scratch, move, data, first, last, &run, worker)
+    elif work == FLOAT64:
+        run_sums(<double*>worker.scratch, move, data, first, last, &run, worker)
+    elif work == INT32:
+        run_sums(<uint32_t*>worker.scratch, move, data, first, last, &run, worker)
+    else:
+        run_sums(<uint64_t*>worker.scratch, move, data, first, last, &run, worker)
+
+
+def install():
+    loops.reduction = run_reduction

@@ -1,0 +1,131 @@
+"""Runs single rows whose destinations may repeat.
+
+A unit is a share of the destination's rows. Its thread goes through the whole index and takes the
+rows that are its own, in order, so the result is that of a plain loop whatever the thread count.
+"""
+
+from libc.stdint cimport int64_t, uint64_t, uintptr_t
+
+from ...core.dtypes cimport FLOAT32, FLOAT64, itemsize
+from ...core.moves cimport ADD, DST, OPERANDS, SCALE, SRC, Move, Side, start_of
+from ..dispatch cimport BY_ROWS, Worker, has_packed_row, loops
+from ..items cimport copy_indexed
+from ..vectors cimport copy_bytes, prefetch_bytes
+
+ctypedef fused real_t:
+    float
+    double
+
+cdef enum:
+    BATCH = 1024
+    ROWS_AHEAD = 12
+    PREFETCHED = 512
+
+
+cdef inline void add_row(real_t* dst, const real_t* src, real_t scale, int64_t count) noexcept nogil:
+    cdef int64_t i
+    for i in range(count):
+        dst[i] = dst[i] + src[i] * scale
+
+
+cdef inline void prefetch_rows(const Move* move, char** data, int64_t row, int64_t nbytes) noexcept nogil:
+    prefetch_bytes(start_of(&move.segments.sides[DST], data[DST], row), nbytes)
+    prefetch_bytes(start_of(&move.segments.sides[SRC], data[SRC], row), nbytes)
+
+
+cdef void add_rows(
+    real_t* _real, const Move* move, char** data, const int64_t* rows, int64_t count
+) noexcept nogil:
+    cdef Side dst = move.segments.sides[DST], src = move.segments.sides[SRC]
+    cdef int64_t width = move.size, reach = min(width * sizeof(real_t), <uint64_t>PREFETCHED), at
+    cdef char* dst_base = data[DST]
+    cdef char* src_base = data[SRC]
+    cdef real_t scale = 1
+    if move.transform.has_scale:
+        loops.to_work(&scale, move.transform.work, data[SCALE], move.transform.dtypes[SCALE], 1)
+    if width == 1:
+        for at in range(count):
+            (<real_t*>start_of(&dst, dst_base, rows[at]))[0] += (
+                (<real_t*>start_of(&src, src_base, rows[at]))[0] * scale
+            )
+        return
+    for at in range(count):
+        prefetch_rows(move, data, rows[min(at + ROWS_AHEAD, count - 1)], reach)
+        add_row(
+            <real_t*>start_of(&dst, dst_base, rows[at]), <real_t*>start_of(&src, src_base, rows[at]),
+            scale, width,
+        )
+
+
+cdef bint adds_plainly(const Move* move, char** data) noexcept nogil:
+    """Whether aligned rows of the work dtype are added, times at most one number."""
+    cdef int work = move.transform.work, operand
+    cdef uintptr_t addresses = 0
+    if move.transform.action != ADD or work not in (FLOAT32, FLOAT64) or not has_packed_row(move):
+        return False
+    for operand in range(2):
+        if move.transform.dtypes[operand] != work or move.transform.flags[operand]:
+            return False
+        addresses |= <uintptr_t>data[operand] | move.segments.sides[operand].byte_stride
+    if move.transform.has_scale and (
+        move.axes.byte_strides[SCALE] or move.transform.flags[SCALE] or <uintptr_t>data[SCALE] % 8
+    ):
+        return False
+    return addresses % itemsize(work) == 0
+
+
+cdef void run_batch(
+    Move* move, char** data, const int64_t* rows, int64_t count, const Worker* worker
+) noexcept nogil:
+    cdef const Side* sides = move.segments.sides
+    cdef int64_t nbytes = move.size * itemsize(move.transform.dtypes[DST]), at
+    cdef bint copies = move.transform.bitwise and has_packed_row(move)
+    cdef char* row[OPERANDS]
+    cdef int operand
+    if adds_plainly(move, data):
+        if move.transform.work == FLOAT32:
+            add_rows(<float*>NULL, move, data, rows, count)
+        else:
+            add_rows(<double*>NULL, move, data, rows, count)
+        return
+    for at in range(count):
+        prefetch_rows(move, data, rows[min(at + ROWS_AHEAD, count - 1)], min(nbytes, <int64_t>PREFETCHED))
+        for operand in range(OPERANDS):
+            row[operand] = start_of(&sides[operand], data[operand], rows[at])
+        if copies:
+            copy_bytes(row[DST], row[SRC], nbytes)
+        elif move.ndim == 1:
+            loops.span(&move.transform, row, move.axes.byte_strides, move.size, worker)
+        else:
+            loops.walks[BY_ROWS](move, row, 0, move.size, worker)
+
+
+cdef void run_scatter(
+    Move* move, char** data, int64_t start, int64_t stop, const Worker* worker
+) noexcept nogil:
+    cdef Side dst = move.segments.sides[DST], src = move.segments.sides[SRC]
+    cdef int64_t nbytes = move.size * itemsize(move.transform.dtypes[DST])
+    cdef int64_t total = move.segments.count, at = 0, count, share
+    cdef int64_t rows[BATCH]
+    # A streaming store could overtake a later store to the same row.
+    cdef Worker in_order = Worker(NULL, False, worker.rehearses)
+    if move.units == 1 and move.transform.bitwise and has_packed_row(move):
+        if nbytes <= 8 and src.index == NULL and src.byte_stride == nbytes:
+            copy_indexed(data[SRC], data[DST], dst.index, dst.byte_stride, total, nbytes, True)
+            return
+    while at < total:
+        count = 0
+        while at < total and count < BATCH:
+            rows[count] = at
+            share = 0
+            if move.units > 1:
+                # Neighbouring short rows stay together, so that threads do not share lines.
+                share = (<uint64_t>(dst.index[at] * dst.byte_stride) >> 8) * 0x9E3779B1ULL & 0xFFFFFFFFULL
+                share = share * move.units >> 32
+            count += start <= share < stop
+            at += 1
+        run_batch(move, data, rows, count, &in_order)
+
+
+def install():
+    loops.scatter = run_scatter

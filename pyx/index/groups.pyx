@@ -1,0 +1,39 @@
+"""Groups equal indices."""
+
+from ..core.call cimport new_table
+from .sorting cimport sort_by_key
+
+
+cdef int group_by_key(
+    Call call, Groups* groups, int64_t* keys, int64_t* members, int64_t count
+) except -1:
+    """Groups by ascending key, keeping the order within each. It takes over both arrays.
+
+    `members` defaults to the positions.
+    """
+    cdef int64_t* offsets = new_table(call, count + 1)
+    cdef int64_t found = 0, previous = -1, key, at
+    if members == NULL:
+        members = new_table(call, count)
+        for at in range(count):
+            members[at] = at
+    sort_by_key(call, keys, members, count)
+    # Without a branch: every entry writes the next group's slot, and a new key keeps it.
+    for at in range(count):
+        key = keys[at]
+        keys[found], offsets[found] = key, at
+        found += key != previous
+        previous = key
+    offsets[found] = count
+    groups[0] = Groups(found, keys, offsets, members)
+    return 0
+
+
+cdef int64_t* owners_of(Call call, const int64_t* offsets, int64_t count) except NULL:
+    """For each item, the index of the sequence that it is in."""
+    cdef int64_t* owners = new_table(call, offsets[count])
+    cdef int64_t sequence, at
+    for sequence in range(count):
+        for at in range(offsets[sequence], offsets[sequence + 1]):
+            owners[at] = sequence
+    return owners

@@ -1,0 +1,97 @@
+"""Checked copies of ragged and sparse values' indices, and the pattern of a dense value."""
+
+from libc.stdint cimport uint8_t, uint64_t
+from libc.string cimport memcpy
+
+from ..core.call cimport new_table
+from ..core.dtypes cimport BOOL, itemsize
+from ..core.views cimport trailing
+from ..plan.lowering cimport make_contiguous
+from .tables cimport check_indices, check_offsets, read_table
+
+cdef extern from * nogil:
+    int trailing_zeros "__builtin_ctzll"(unsigned long long)
+
+
+cdef int require_count(Call call, Table table, int64_t count) except -1:
+    if table.count != count:
+        raise call.error(ValueError, "its arrays have been resized since it was made")
+    return 0
+
+
+cdef int read_offsets(Call call, const Leaf* ragged, Table* offsets) except -1:
+    """A checked copy of the last level."""
+    read_table(call, (<object>ragged.value)._structure[ragged.lod_level - 1], offsets)
+    return check_offsets(call, offsets[0], ragged.view.shape[0])
+
+
+cdef int read_rows(Call call, const Leaf* selected_rows, Table* rows) except -1:
+    read_table(call, (<object>selected_rows.value)._structure[0], rows)
+    require_count(call, rows[0], selected_rows.view.shape[0])
+    return check_indices(call, rows[0], selected_rows.shape[0])
+
+
+cdef int read_indptr(Call call, const Leaf* matrix, Table* indptr) except -1:
+    value = <object>matrix.value
+    read_table(call, value._structure[0], indptr)
+    require_count(call, indptr[0], matrix.shape[value.format == "csc"] + 1)
+    return check_offsets(call, indptr[0], matrix.view.size)
+
+
+cdef int entry_places(Call call, const Leaf* matrix, const View* dense, Side* side) except -1:
+    """Where each entry of a sparse matrix lies in a dense one of its shape."""
+    cdef int minor = (<object>matrix.value).format == "csr"
+    cdef int64_t unit = itemsize(dense.dtype), line, at
+    cdef Table indptr, indices
+    read_indptr(call, matrix, &indptr)
+    read_table(call, (<object>matrix.value)._structure[1], &indices)
+    require_count(call, indices, matrix.view.size)
+    check_indices(call, indices, matrix.shape[minor])
+    if (dense.byte_strides[0] | dense.byte_strides[1]) % unit:
+        unit = 1
+    cdef int64_t step = dense.byte_strides[minor] // unit
+    cdef int64_t pitch = dense.byte_strides[1 - minor] // unit
+    for line in range(indptr.count - 1):
+        for at in range(indptr.items[line], indptr.items[line + 1]):
+            indices.items[at] = line * pitch + indices.items[at] * step
+    side[0] = Side(indices.items, unit, 0)
+    return 0
+
+
+cdef int find_nonzeros(Call call, const View* dense, Table* positions) except -1:
+    """The row-major positions of the elements that are not zero."""
+    cdef View mask = dense[0]
+    cdef int64_t count = 0, at
+    cdef uint64_t word
+    make_contiguous(call, &mask, BOOL)
+    cdef uint8_t* flags = <uint8_t*>mask.data
+    for at in range(mask.size):
+        flags[at] = flags[at] != 0
+        count += flags[at]
+    positions[0] = Table(new_table(call, count), 0)
+    for at in range((mask.size + 7) // 8):
+        word = 0
+        if 8 * at + 8 <= mask.size:
+            memcpy(&word, flags + 8 * at, 8)
+        else:
+            memcpy(&word, flags + 8 * at, mask.size % 8)
+        while word:
+            positions.items[positions.count] = 8 * at + trailing_zeros(word) // 8
+            positions.count += 1
+            word &= word - 1
+    return 0
+
+
+cdef int find_nonzero_rows(Call call, const View* dense, Table* rows) except -1:
+    cdef View mask = dense[0]
+    cdef int64_t width = trailing(dense, 1).size, row, at
+    cdef uint8_t seen
+    make_contiguous(call, &mask, BOOL)
+    rows[0] = Table(new_table(call, dense.shape[0]), 0)
+    for row in range(dense.shape[0]):
+        seen = 0
+        for at in range(row * width, (row + 1) * width):
+            seen |= mask.data[at]
+        rows.items[rows.count] = row
+        rows.count += seen != 0
+    return 0

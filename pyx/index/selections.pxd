@@ -1,0 +1,30 @@
+from libc.stdint cimport int64_t
+
+from ..core.call cimport Call
+from ..core.moves cimport Side
+from ..core.views cimport View
+from ..read.leaves cimport Leaf
+from .tables cimport Table
+
+# The `index` argument: one table for each leading axis that it addresses, broadcast together.
+cdef struct Index:
+    Table* tables
+    int64_t* bounds
+    int axes
+    # The first array, with the broadcast shape.
+    Leaf leaf
+
+# Some outermost sequences of a ragged value.
+cdef struct Selection:
+    # The offsets of a batch of just those, one table for each level.
+    Table* levels
+    int depth
+    # For each sequence, its first row in the source and in that batch; `offsets` ends the last.
+    int64_t* starts
+    int64_t* offsets
+
+cdef int read_index(Call call, object value, Index* index) except -1
+cdef int check_bounds(Call call, const Index* index, const int64_t* extents) except -1
+cdef int indexed_side(Call call, Side* side, const Index* index, const View* view) except -1
+cdef int select(Call call, Selection* selection, tuple levels, int64_t rows, Table chosen) except -1
+cdef tuple publish_levels(Call call, const Table* levels, int depth, int framework)

@@ -1,0 +1,75 @@
+"""Sparse values into dense ones: `to_dense`, and the sparse sources of the `*_to` operators."""
+
+from ..core.call cimport begin, hold
+from ..core.dtypes cimport FLOAT32, is_narrow_float, numpy_dtype
+from ..core.moves cimport ADD, ASSIGN, Side
+from ..core.views cimport NUMPY, trailing
+from ..index.patterns cimport entry_places, read_rows
+from ..index.tables cimport Table
+from ..plan.lowering cimport add_move, run_moves
+from ..plan.options cimport Options, read_options, read_result_options, result_framework
+from ..plan.reductions cimport add_scattered
+from ..plan.results cimport allocate, deliver
+from ..read.arrays cimport read_array
+from ..read.leaves cimport read_argument
+from ..read.roles cimport DENSE, SELECTED_ROWS
+from .copies cimport copied_dtype
+
+# All bits clear, which is zero in every dtype.
+cdef double[2] zero = [0, 0]
+
+
+cdef int through_dense(Call call, const View* dst, const Leaf* src, const Effect* effect) except -1:
+    """For an effect that changes more than the stored entries, or that varies with position."""
+    cdef int dtype = FLOAT32 if is_narrow_float(src.view.dtype) else src.view.dtype
+    cdef View dense
+    array = to_dense(<object>src.value, dtype=numpy_dtype(dtype), framework="numpy")
+    read_array(call, <object>hold(call, array), &dense)
+    add_move(call, dst, &dense, effect)
+    return 0
+
+
+cdef int lower_sparse(Call call, const View* dst, const Leaf* src, const Effect* effect) except -1:
+    cdef Effect adding = Effect(ADD, effect.scale, NULL)
+    cdef View nothing = View(<char*>zero, NULL, NULL, 1, 0, dst.dtype, 0, NUMPY)
+    cdef View dst_row = trailing(dst, 1 if src.role == SELECTED_ROWS else 2)
+    cdef View src_row = trailing(&src.view, 1)
+    cdef Side places
+    cdef Table rows
+    if effect.action > ADD or effect.shift != NULL or (effect.scale != NULL and effect.scale.ndim):
+        return through_dense(call, dst, src, effect)
+    if src.role == SELECTED_ROWS:
+        read_rows(call, src, &rows)
+        places = Side(rows.items, dst.byte_strides[0], 0)
+    else:
+        entry_places(call, src, dst, &places)
+    if effect.action == ASSIGN:
+        add_move(call, dst, &nothing, NULL)
+        call.phase += 1
+    add_scattered(
+        call, places, &dst_row, Side(NULL, src.view.byte_strides[0], 0), &src_row,
+        src.view.shape[0], &adding,
+    )
+    call.phase -= effect.action == ASSIGN
+    return 0
+
+
+def to_dense(x, *, dtype=None, device=None, framework=None, casting="same_kind"):
+    """A sparse value as a dense array. Repeated entries are summed."""
+    cdef Call call = begin("to_dense")
+    cdef Effect effect = Effect(ASSIGN, NULL, NULL)
+    cdef Options options
+    cdef Leaf leaf
+    read_options(call, &options, casting)
+    read_result_options(call, &options, dtype, device, framework)
+    read_argument(call, "x", x, &leaf)
+    cdef View result = View(NULL, leaf.shape, NULL, 0, leaf.ndim, 0, 0, NUMPY)
+    result.dtype = copied_dtype(call, "x", &leaf, &options, False)
+    result.framework = result_framework(&options, &leaf.view)
+    array = allocate(call, &result)
+    if leaf.role == DENSE:
+        add_move(call, &result, &leaf.view, NULL)
+    else:
+        lower_sparse(call, &result, &leaf, &effect)
+    run_moves(call)
+    return deliver(call, array)

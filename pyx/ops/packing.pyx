@@ -1,0 +1,98 @@
+"""`pack`: sequences end to end."""
+
+from libc.stdint cimport int64_t
+
+from tensormove.values.ragged import LoDTensor
+
+from ..core.call cimport begin, locate, new_table
+from ..core.dtypes cimport INT64, NO_DTYPE
+from ..core.views cimport MAX_RANK, View
+from ..index.tables cimport Table, publish
+from ..plan.lowering cimport run_moves
+from ..plan.options cimport read_options, read_result_options
+from ..plan.outputs cimport new_structured
+from ..plan.results cimport allocate, deliver
+from ..read.arrays cimport type_name
+from ..read.roles cimport DENSE, RAGGED, SEQUENCE, type_info
+from .columns cimport column_over, items_of, joined_dtype, joined_framework, offsets_along, read_column
+from .joining cimport join_rows
+
+cdef enum:
+    PACKED = 1 << 20
+
+
+cdef bint holds_sequences(const Column* column) except -1:
+    """Whether the items are lists of sequences, going by the first that is not empty."""
+    cdef int64_t at
+    cdef int role
+    for at in range(column.count):
+        item = <object>column.values[at]
+        role = type_info(item).role
+        if role != SEQUENCE:
+            return role == RAGGED
+        if len(item):
+            role = type_info(item[0]).role
+            return role == SEQUENCE or role == RAGGED or (
+                role == DENSE and getattr(item[0], "ndim", 1) > 0
+            )
+    return False
+
+
+cdef Table descend(Call call, Column* column) except *:
+    """Replaces a column of lists with a column of their items, and returns the lists' offsets."""
+    cdef Table offsets = Table(new_table(call, column.count + 1), column.count + 1)
+    cdef list items = []
+    cdef int64_t at
+    offsets.items[0] = 0
+    for at in range(column.count):
+        item = <object>column.values[at]
+        if type_info(item).role not in (SEQUENCE, RAGGED):
+            locate(call, column.argument, column.place, at)
+            raise call.error(TypeError, f"expected a list of sequences, got {type_name(item)}")
+        items.extend(item)
+        offsets.items[at + 1] = len(items)
+    cdef Column outer = column[0]
+    column_over(call, column, outer.argument, tuple(items))
+    column.place, column.in_tree = outer.place, outer.in_tree
+    return offsets
+
+
+cdef int dtype_of_nothing(const Options* options, int default) noexcept:
+    """The dtype for a batch with no arrays and no numbers."""
+    return default if options.wanted[default] == NO_DTYPE else options.wanted[default]
+
+
+cdef object pack_column(Call call, Column* column, const Options* options, dict attrs):
+    cdef Table levels[MAX_RANK]
+    cdef int64_t zero = 0
+    cdef int depth = 0, level
+    while holds_sequences(column):
+        if depth == MAX_RANK - 1:
+            raise call.error(ValueError, f"the lists are cyclic or more than {MAX_RANK} deep")
+        levels[depth] = descend(call, column)
+        depth += 1
+    read_column(call, column, True)
+    cdef int framework = joined_framework(column, options)
+    cdef View empty = View(NULL, &zero, NULL, 0, 1, dtype_of_nothing(options, INT64), 0, framework)
+    if column.count:
+        data = join_rows(
+            call, column, joined_dtype(call, column, options, NULL, 0, PACKED, attrs), framework, NULL
+        )
+    else:
+        data = allocate(call, &empty)
+    offsets_along(call, column, 0, &levels[depth])
+    structure = tuple([publish(call, levels[level], INT64, framework) for level in range(depth + 1)])
+    return new_structured(LoDTensor, data, structure, ())
+
+
+def pack(sequences, *, dtype=None, device=None, framework=None, casting="same_kind"):
+    """A `LoDTensor` of arrays, or of lists of numbers. Each further nesting is a further level."""
+    cdef Call call = begin("pack")
+    cdef Options options
+    cdef Column column
+    read_options(call, &options, casting)
+    read_result_options(call, &options, dtype, device, framework)
+    column_over(call, &column, "sequences", items_of(call, "sequences", sequences))
+    packed = pack_column(call, &column, &options, {})
+    run_moves(call)
+    return deliver(call, packed)

@@ -1,0 +1,121 @@
+"""`scatter_to`: writes rows at indices."""
+
+from libc.stdint cimport int64_t
+
+from ..core.call cimport Call, begin, locate, new_table
+from ..core.moves cimport ADD, ASSIGN, Side
+from ..core.views cimport MAX_RANK, WEAK, View, same_shape, trailing
+from ..index.selections cimport Index, indexed_side, read_index
+from ..plan.aliasing cimport check_writable
+from ..plan.lowering cimport Effect, run_moves, stage
+from ..plan.options cimport rule_attrs, start_leaf_key
+from ..plan.reductions cimport add_scattered
+from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, add_word, consult, named, recall
+from ..plan.segments cimport broadcast, side_along
+from ..read.arrays cimport mark_written
+from ..read.leaves cimport Leaf, require_unpadded_data
+from ..read.roles cimport DENSE
+from ..read.trees cimport listed
+from .pairs cimport (
+    Pair,
+    Pairing,
+    Request,
+    find_overlaps,
+    pair_up,
+    read_pairs,
+    read_request,
+)
+
+
+cdef int rows_written(Call call, View* rows, const View* dst, const Index* index) except -1:
+    """The shape that a source must have: the index's, then a row's."""
+    cdef View row = trailing(dst, min(index.axes, dst.ndim))
+    cdef int axis
+    rows[0] = row
+    rows.ndim += index.leaf.ndim
+    rows.size *= index.tables[0].count
+    rows.shape = new_table(call, rows.ndim)
+    for axis in range(index.leaf.ndim):
+        rows.shape[axis] = index.leaf.shape[axis]
+    for axis in range(row.ndim):
+        rows.shape[index.leaf.ndim + axis] = row.shape[axis]
+    return 0
+
+
+cdef int check_rows(
+    Call call, const Pair* pair, const Index* index, const Request* request, bint in_tree
+) except -1:
+    cdef Leaf src = pair.src
+    cdef View rows
+    cdef Key key
+    require_unpadded_data(call, "dst", &pair.dst)
+    require_unpadded_data(call, "src", &src)
+    rows_written(call, &rows, &pair.dst.view, index)
+    if src.view.flags & WEAK:
+        src.shape, src.ndim = NULL, 0
+        src.role = DENSE
+        src.lod_level = 0
+    cdef int hidden = MAX_RANK if src.view.flags & WEAK or same_shape(&rows, &src.view) else 0
+    start_leaf_key(&key, call, &request.options, &src, in_tree)
+    add_word(&key, index.axes | hidden << 8)
+    add_leaf(&key, &pair.dst, hidden)
+    add_leaf(&key, &src, hidden)
+    add_leaf(&key, &index.leaf, hidden)
+    if recall(&key) == UNKNOWN:
+        inputs = {
+            "dst": [named(call, "dst", &pair.dst)],
+            "index": [named(call, "index", &index.leaf)] * index.axes,
+            "src": [named(call, "src", &src)],
+        }
+        consult(call, &key, inputs, rule_attrs(&request.options), in_tree)
+    locate(call, "dst", pair.dst.place)
+    return check_writable(call, &pair.dst.view)
+
+
+cdef int lower_rows(Call call, const Pair* pair, const Index* index, int action) except -1:
+    cdef View src = pair.src.view, rows
+    cdef View dst_row = trailing(&pair.dst.view, index.axes)
+    cdef Effect effect = Effect(action, NULL, NULL)
+    cdef Side dst_side, src_side
+    locate(call, "dst", pair.dst.place)
+    indexed_side(call, &dst_side, index, &pair.dst.view)
+    if pair.is_skipped:
+        return 0
+    locate(call, "src", pair.src.place)
+    if pair.is_staged:
+        stage(call, &src, src.dtype)
+    rows_written(call, &rows, &pair.dst.view, index)
+    broadcast(call, &src, &rows, &src)
+    side_along(call, &src_side, &src, index.leaf.ndim)
+    src = trailing(&src, index.leaf.ndim)
+    return add_scattered(call, dst_side, &dst_row, src_side, &src, index.tables[0].count, &effect)
+
+
+def scatter_to(dst, index, src, *, mode="assign", casting="same_kind"):
+    """Writes the rows of `src` to the rows `index` of `dst`, and returns `dst`.
+
+    Where an index repeats the last row wins, or with `mode="add"` they all add.
+    """
+    cdef Call call = begin("scatter_to")
+    cdef Request request
+    cdef Pairing pairing
+    cdef Index rows
+    cdef const Pair* pair
+    cdef int64_t at
+    if mode != "assign" and mode != "add":
+        raise call.error(ValueError, f"expected mode 'assign' or 'add', got {mode!r}")
+    read_request(call, &request, ASSIGN if mode == "assign" else ADD, None, None, casting)
+    dst = listed(dst)
+    pair_up(call, &pairing, dst, listed(src))
+    read_pairs(call, &pairing)
+    read_index(call, index, &rows)
+    for at in range(pairing.tree.leaf_count):
+        check_rows(call, &pairing.pairs[at], &rows, &request, not pairing.tree.is_lone)
+    find_overlaps(call, &pairing, &request, False)
+    call.writes_in_place = True
+    for at in range(pairing.tree.leaf_count):
+        pair = &pairing.pairs[at]
+        lower_rows(call, pair, &rows, request.action)
+        mark_written(call, <object>pair.dst.elements, &pair.dst.view)
+    run_moves(call)
+    return dst

@@ -1,0 +1,132 @@
+"""`split`: views of consecutive parts."""
+
+from libc.stdint cimport int64_t
+
+from tensormove.values.arrays import sliceable
+
+from ..core.call cimport Call, begin, locate, new_table
+from ..core.dtypes cimport INT64
+from ..core.moves cimport SRC, Segments, Side
+from ..core.views cimport MAX_RANK, TORCH, View, trailing
+from ..index.patterns cimport read_rows
+from ..index.sorting cimport sort_by_key
+from ..index.tables cimport Table, publish, read_table, scan_lengths
+from ..plan.lowering cimport run_moves
+from ..plan.options cimport Options, read_count, read_options, read_result_options
+from ..plan.outputs cimport new_structured, with_rows
+from ..plan.results cimport allocate, deliver
+from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, consult, named, recall, start_key
+from ..plan.segments cimport add_segments, new_segments
+from ..read.leaves cimport Leaf, as_csr, require_unpadded_data
+from ..read.roles cimport DENSE, RAGGED, SELECTED_ROWS
+from ..read.trees cimport Tree, flatten_tree, listed, rebuild_tree
+from .copies cimport read_leaves
+
+from .copies import assign
+
+
+cdef list split_dense(Call call, const Leaf* leaf, int axis, Table offsets):
+    array = <object>leaf.value
+    cdef int64_t count = offsets.count - 1, at
+    # A torch view must come from torch, to share its base's version counter and gradient.
+    if leaf.view.framework == TORCH:
+        sizes = [offsets.items[at + 1] - offsets.items[at] for at in range(count)]
+        return list(array.split_with_sizes(sizes, axis))
+    array, before = sliceable(array), (slice(None),) * axis
+    return [
+        array[(*before, slice(offsets.items[at], offsets.items[at + 1]))] for at in range(count)
+    ]
+
+
+cdef list split_rows(Call call, const Leaf* leaf, Table offsets):
+    """Sorts the rows into their sections, keeping their order within each."""
+    value = <object>leaf.value
+    cdef Table rows
+    read_rows(call, leaf, &rows)
+    cdef int64_t* sections = new_table(call, rows.count)
+    cdef int64_t* order = new_table(call, rows.count)
+    cdef int64_t start = 0, stop, section, span, at
+    for at in range(rows.count):
+        section, span = 0, offsets.count - 1
+        while span > 1:
+            section += span // 2 if offsets.items[section + span // 2] <= rows.items[at] else 0
+            span -= span // 2
+        sections[at], order[at] = section, at
+    sort_by_key(call, sections, order, rows.count)
+
+    cdef View row = trailing(&leaf.view, 1), result
+    cdef Segments* gathered
+    cdef Table rebased
+    cdef list parts = []
+    for section in range(offsets.count - 1):
+        stop = start
+        while stop < rows.count and sections[stop] == section:
+            stop += 1
+        rebased = Table(sections + start, stop - start)
+        for at in range(start, stop):
+            sections[at] = rows.items[order[at]] - offsets.items[section]
+        result = with_rows(call, &leaf.view, rebased.count, row.dtype, row.framework)
+        array = allocate(call, &result)
+        gathered = new_segments(call, rebased.count, NULL)
+        gathered.sides[SRC] = Side(order + start, leaf.view.byte_strides[0], 0)
+        add_segments(call, gathered, &result, 1, &row, NULL)
+        structure = (publish(call, rebased, INT64, row.framework),)
+        height = offsets.items[section + 1] - offsets.items[section]
+        parts.append(new_structured(type(value), array, structure, (height,)))
+        start = stop
+    run_moves(call)
+    return [deliver(call, part) for part in parts]
+
+
+cdef list split_leaf(Call call, Leaf* leaf, int axis, Table offsets):
+    cdef int64_t total = offsets.items[offsets.count - 1], at
+    cdef Key key
+    require_unpadded_data(call, "value", leaf)
+    start_key(&key, call, axis)
+    add_leaf(&key, leaf, MAX_RANK)
+    if recall(&key) == UNKNOWN:
+        attrs = {"sizes": [offsets.items[at + 1] - offsets.items[at] for at in range(offsets.count - 1)]}
+        consult(call, &key, {"value": [named(call, "value", leaf)]}, attrs | {"axis": axis}, False)
+    locate(call, "value", leaf.place)
+    axis += leaf.ndim if axis < 0 else 0
+    cdef int64_t extent = len(<object>leaf.value) if leaf.role == RAGGED else leaf.shape[axis]
+    if total != extent:
+        raise call.error(ValueError, f"the sizes add up to {total}, but its extent is {extent}")
+    if leaf.role == DENSE:
+        return split_dense(call, leaf, axis, offsets)
+    if leaf.role == SELECTED_ROWS:
+        return split_rows(call, leaf, offsets)
+    cdef bint was_csc = as_csr(call, leaf)
+    parts = [
+        (<object>leaf.value)._rows(offsets.items[at], offsets.items[at + 1])
+        for at in range(offsets.count - 1)
+    ]
+    return [part.to_format("csc") for part in parts] if was_csc else parts
+
+
+def split(value, *, sizes, axis=0, dtype=None, device=None, framework=None, casting="same_kind"):
+    """A list of consecutive parts of a value or tree, as views.
+
+    `SelectedRows` are cut by height, with their rows rebased. They are copied, as is anything
+    for which `dtype` or `framework` is given.
+    """
+    cdef Call call = begin("split")
+    cdef Options options
+    cdef Table lengths, offsets
+    cdef Tree tree
+    cdef int64_t at
+    read_options(call, &options, casting)
+    read_result_options(call, &options, dtype, device, framework)
+    locate(call, "axis")
+    cdef int along = read_count(call, axis, -MAX_RANK, MAX_RANK)
+    locate(call, "sizes")
+    read_table(call, sizes, &lengths)
+    scan_lengths(call, lengths, &offsets)
+    locate(call, "value")
+    flatten_tree(call, listed(value), &tree)
+    cdef Leaf* leaves = read_leaves(call, "value", &tree)
+    columns = [split_leaf(call, &leaves[at], along, offsets) for at in range(tree.leaf_count)]
+    parts = [rebuild_tree(&tree, [column[at] for column in columns]) for at in range(lengths.count)]
+    if dtype is None and framework is None:
+        return parts
+    return [assign(part, dtype=dtype, framework=framework, casting=casting) for part in parts]

@@ -1,0 +1,23 @@
+from libc.stdint cimport int64_t
+
+from ..core.call cimport Call
+from ..core.moves cimport Side
+from ..core.views cimport View
+from .lowering cimport Effect
+
+# Sum i takes the source's items `offsets[i]` to `offsets[i + 1]`, and goes to item i of `dst`.
+cdef struct Sums:
+    int64_t count
+    const int64_t* offsets
+    Side dst, src
+    # What each sum is divided by; or NULL.
+    const int64_t* divisors
+
+cdef int sum_dtype(int dst, int src) noexcept
+cdef int add_sums(
+    Call call, Sums sums, const View* dst_row, const View* src_row, const Effect* effect
+) except -1
+cdef int add_scattered(
+    Call call, Side dst, const View* dst_row, Side src, const View* src_row, int64_t count,
+    const Effect* effect,
+) except -1

@@ -1,0 +1,167 @@
+"""Lowers sums of rows, and writes to rows that may repeat."""
+
+from ..core.call cimport new_table, scratch
+from ..core.dtypes cimport (
+    COMPLEX64,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    component,
+    is_complex,
+    is_inexact,
+    itemsize,
+    may_not_fit,
+    needs_float64,
+)
+from ..core.moves cimport ADD, DST, SRC, Move, Reduction, Segments, start_of
+from ..core.views cimport WEAK, nbytes
+from ..index.groups cimport Groups, group_by_key
+from .lowering cimport add_move, describe_move, lay_out
+from .segments cimport broadcast, new_segments
+
+cdef enum:
+    # Longer sums are made of the sums of blocks, so that threads can share them and still agree.
+    BLOCK = 1024
+
+
+cdef int sum_dtype(int dst, int src) noexcept:
+    """The dtype that rows are summed in."""
+    if not is_inexact(dst) and not is_inexact(src):
+        return INT32 if dst == src and itemsize(dst) <= 4 else INT64
+    cdef int real = FLOAT64 if needs_float64(dst) or needs_float64(src) else FLOAT32
+    return real + (COMPLEX64 - FLOAT32) if is_complex(src) else real
+
+
+cdef int add_reduction(
+    Call call, Sums sums, const int64_t* starts, int64_t source_count, const View* dst_row,
+    const View* src_row, const View* total, const Effect* effect,
+) except -1:
+    cdef Reduction* reduction = <Reduction*>scratch(call, sizeof(Reduction))
+    cdef int64_t addresses = <int64_t>src_row.data, at
+    if sums.src.index == NULL or sums.src.byte_stride != 1:
+        addresses |= sums.src.byte_stride
+    else:
+        for at in range(source_count):
+            addresses |= sums.src.index[at]
+    reduction[0] = Reduction(
+        sums.count, sums.offsets, starts, source_count, sums.src, sums.dst, sums.divisors,
+        <Move*>scratch(call, sizeof(Move)), total.data,
+        addresses % itemsize(component(src_row.dtype)) == 0,
+    )
+    describe_move(call, reduction.loader, total, src_row, NULL)
+    reduction.loader.transform.checks_range = False
+    cdef Move* move = add_move(call, dst_row, total, effect)
+    move.reduction = reduction
+    # Integer sums wrap, so only a result narrower than its source can overflow.
+    move.transform.checks_range &= may_not_fit(dst_row.dtype, src_row.dtype)
+    return 0
+
+
+cdef Sums empty_sums(Call call, int64_t capacity, bint divides) except *:
+    """Room for a list of sums whose destinations are byte offsets."""
+    cdef Sums sums = Sums(0, new_table(call, capacity + 1), Side(NULL, 1, 0), Side(NULL, 0, 0), NULL)
+    (<int64_t*>sums.offsets)[0] = 0
+    sums.dst.index = new_table(call, capacity)
+    if divides:
+        sums.divisors = new_table(call, capacity)
+    return sums
+
+
+cdef inline void append(Sums* sums, int64_t length, int64_t dst, int64_t divisor) noexcept:
+    (<int64_t*>sums.offsets)[sums.count + 1] = sums.offsets[sums.count] + length
+    (<int64_t*>sums.dst.index)[sums.count] = dst
+    if sums.divisors != NULL:
+        (<int64_t*>sums.divisors)[sums.count] = divisor
+    sums.count += 1
+
+
+cdef int add_sums(
+    Call call, Sums sums, const View* dst_row, const View* src_row, const Effect* effect
+) except -1:
+    """Adds the moves that write each sum once. They take the call's phase and the next."""
+    if sums.count == 0 or dst_row.size == 0:
+        return 0
+    cdef int64_t rows = sums.offsets[sums.count], block_count = 0, length, start, target, at
+    cdef View total = dst_row[0], source
+    total.dtype = sum_dtype(dst_row.dtype, src_row.dtype)
+    lay_out(call, &total)
+    # The executor gives each thread a sum of its own; this one stands in for them.
+    total.data = <char*>&total
+    broadcast(call, src_row, dst_row, &source)
+    for at in range(sums.count):
+        length = sums.offsets[at + 1] - sums.offsets[at]
+        block_count += (length + BLOCK - 1) // BLOCK if length > BLOCK else 0
+    if block_count == 0:
+        return add_reduction(call, sums, NULL, rows, dst_row, &source, &total, effect)
+
+    cdef bint divides = sums.divisors != NULL
+    cdef Sums shorter = empty_sums(call, sums.count, divides)
+    cdef Sums longer = empty_sums(call, block_count, divides)
+    cdef Sums blocks = empty_sums(call, block_count, False)
+    cdef int64_t* short_starts = new_table(call, sums.count)
+    cdef int64_t* block_starts = new_table(call, block_count)
+    cdef View partial = total
+    partial.data = <char*>scratch(call, block_count * nbytes(&total))
+    for at in range(sums.count):
+        start, length = sums.offsets[at], sums.offsets[at + 1] - sums.offsets[at]
+        target = <int64_t>start_of(&sums.dst, NULL, at)
+        if length <= BLOCK:
+            short_starts[shorter.count] = start
+            append(&shorter, length, target, sums.divisors[at] if divides else 1)
+            continue
+        append(&longer, (length + BLOCK - 1) // BLOCK, target, sums.divisors[at] if divides else 1)
+        while length > 0:
+            block_starts[blocks.count] = start
+            append(&blocks, min(length, <int64_t>BLOCK), blocks.count * nbytes(&total), 1)
+            start, length = start + BLOCK, length - BLOCK
+    shorter.src = blocks.src = sums.src
+    longer.src = Side(NULL, nbytes(&total), 0)
+    add_reduction(call, shorter, short_starts, rows, dst_row, &source, &total, effect)
+    add_reduction(call, blocks, block_starts, rows, &partial, &source, &total, NULL)
+    call.phase += 1
+    add_reduction(call, longer, NULL, block_count, dst_row, &partial, &total, effect)
+    call.moves[call.move_count - 1].transform.checks_range &= may_not_fit(
+        dst_row.dtype, src_row.dtype
+    )
+    call.phase -= 1
+    return 0
+
+
+cdef int add_scattered(
+    Call call, Side dst, const View* dst_row, Side src, const View* src_row, int64_t count,
+    const Effect* effect,
+) except -1:
+    """Assigns or adds source rows, in order, to indexed rows that may repeat."""
+    cdef Segments* segments
+    cdef Groups groups
+    cdef int64_t lowest = 0, at
+    if count == 0 or dst_row.size == 0:
+        return 0
+    cdef int work = component(
+        sum_dtype(dst_row.dtype, dst_row.dtype if src_row.flags & WEAK else src_row.dtype)
+    )
+    cdef bint has_floats = is_inexact(work) or is_inexact(src_row.dtype) or (
+        effect.scale != NULL and is_inexact(effect.scale.dtype)
+    )
+    # Adding row by row is right wherever no precision is lost between one row and the next.
+    if effect.action != ADD or not has_floats or work == component(dst_row.dtype) and is_inexact(work):
+        segments = new_segments(call, count, NULL)
+        segments.sides[DST], segments.sides[SRC] = dst, src
+        segments.may_repeat = True
+        add_move(call, dst_row, src_row, effect).segments = segments
+        return 0
+
+    cdef int64_t* keys = new_table(call, count)
+    for at in range(count):
+        lowest = min(lowest, dst.index[at])
+    for at in range(count):
+        keys[at] = dst.index[at] - lowest
+    group_by_key(call, &groups, keys, NULL, count)
+    for at in range(groups.count):
+        groups.keys[at] += lowest
+    if src.index != NULL:
+        for at in range(count):
+            groups.members[at] = src.index[groups.members[at]]
+    dst.index, src.index = groups.keys, groups.members
+    return add_sums(call, Sums(groups.count, groups.offsets, dst, src, NULL), dst_row, src_row, effect)
