@@ -72,6 +72,8 @@ cdef struct Reduction:
     # The first of those items, if it is not `offsets[i]`; and how many items there are.
     const int64_t* starts
     int64_t source_count
+    # Longer sums are left to another move.
+    int64_t longest
     Side source, destination
     # What each sum is divided by, where that is over 1; or NULL.
     const int64_t* divisors

@@ -58,7 +58,10 @@ cdef inline int64_t cost_of(const Move* move) noexcept nogil:
     if move.segments != NULL:
         return row_count(move) * move.size * element + move.segments.count * ROW_COST
     if move.reduction != NULL:
-        return row_count(move) * (move.size * element + ROW_COST)
+        element = itemsize(move.reduction.loader.transform.dtypes[SRC])
+        return row_count(move) * (move.size * element + ROW_COST) + (
+            move.reduction.count * move.size * (dst_size - element)
+        )
     return move.size * element
 
 

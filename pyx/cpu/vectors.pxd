@@ -14,6 +14,7 @@ cdef extern from "vectors.h" nogil:
     void stream "tm_stream"(char*, Vector)
     void stream16 "tm_stream16"(char*, const char*)
     void stream4 "tm_stream4"(char*, const char*)
+    Vector add "tm_add"(Vector, Vector, int)
     void finish_streaming "tm_finish_streaming"()
     void prefetch "tm_prefetch"(const char*)
     void transpose "tm_transpose"(char*, int64_t, char**, int64_t, int)
@@ -24,6 +25,9 @@ cdef extern from "vectors.h" nogil:
 
 cdef enum:
     LINE = 64
+    # How early a row that an index leads to is prefetched. Its first line is enough to start the
+    # page walk and the hardware's own prefetcher; further ahead, or more lines, measured slower.
+    ROWS_AHEAD = 12
 
 
 cdef inline int64_t bytes_to_line(const char* address) noexcept nogil:
@@ -45,7 +49,14 @@ cdef inline void copy_ends(char* dst, const char* src, int64_t nbytes, int size)
 
 cdef inline void copy_bytes(char* dst, const char* src, int64_t nbytes) noexcept nogil:
     cdef int64_t done
-    if nbytes >= VECTOR:
+    if VECTOR <= nbytes <= 4 * VECTOR:
+        # No branch here depends on the alignment, which changes from one short row to the next.
+        store(dst, load(src))
+        if nbytes > 2 * VECTOR:
+            store(dst + VECTOR, load(src + VECTOR))
+            store(dst + nbytes - 2 * VECTOR, load(src + nbytes - 2 * VECTOR))
+        store(dst + nbytes - VECTOR, load(src + nbytes - VECTOR))
+    elif nbytes >= VECTOR:
         store(dst, load(src))
         done = VECTOR - (<uintptr_t>dst & (VECTOR - 1))
         while done + 2 * VECTOR < nbytes:

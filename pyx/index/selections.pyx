@@ -22,11 +22,17 @@ cdef struct Offsets:
 
 cdef int64_t smallest_bound(Table table) noexcept:
     """One more than the largest index; negative if any is."""
-    cdef uint64_t largest = 0
+    cdef uint64_t[4] largest = [0, 0, 0, 0]
     cdef int64_t at
-    for at in range(table.count):
-        largest = max(largest, <uint64_t>table.items[at])
-    return -1 if largest >> 62 else largest + (table.count > 0)
+    cdef int lane
+    # Four running maxima, so that each step need not wait for the one before.
+    for at in range(table.count // 4):
+        for lane in range(4):
+            largest[lane] = max(largest[lane], <uint64_t>table.items[4 * at + lane])
+    for at in range(table.count & -4, table.count):
+        largest[0] = max(largest[0], <uint64_t>table.items[at])
+    largest[0] = max(largest[0], largest[1], largest[2], largest[3])
+    return -1 if largest[0] >> 62 else largest[0] + (table.count > 0)
 
 
 cdef int broadcast_together(Call call, View* views, int count) except -1:

@@ -34,8 +34,8 @@ cdef int sum_dtype(int dst, int src) noexcept:
 
 
 cdef int add_reduction(
-    Call call, Sums sums, const int64_t* starts, int64_t source_count, const View* dst_row,
-    const View* src_row, const View* total, const Effect* effect,
+    Call call, Sums sums, const int64_t* starts, int64_t source_count, int64_t longest,
+    const View* dst_row, const View* src_row, const View* total, const Effect* effect,
 ) except -1:
     cdef Reduction* reduction = <Reduction*>scratch(call, sizeof(Reduction))
     cdef int64_t addresses = <int64_t>src_row.data, at
@@ -45,7 +45,7 @@ cdef int add_reduction(
         for at in range(source_count):
             addresses |= sums.src.index[at]
     reduction[0] = Reduction(
-        sums.count, sums.offsets, starts, source_count, sums.src, sums.dst, sums.divisors,
+        sums.count, sums.offsets, starts, source_count, longest, sums.src, sums.dst, sums.divisors,
         <Move*>scratch(call, sizeof(Move)), total.data,
         addresses % itemsize(component(src_row.dtype)) == 0,
     )
@@ -92,35 +92,31 @@ cdef int add_sums(
     for at in range(sums.count):
         length = sums.offsets[at + 1] - sums.offsets[at]
         block_count += (length + BLOCK - 1) // BLOCK if length > BLOCK else 0
+    add_reduction(call, sums, NULL, rows, BLOCK, dst_row, &source, &total, effect)
     if block_count == 0:
-        return add_reduction(call, sums, NULL, rows, dst_row, &source, &total, effect)
+        return 0
 
     cdef bint divides = sums.divisors != NULL
-    cdef Sums shorter = empty_sums(call, sums.count, divides)
     cdef Sums longer = empty_sums(call, block_count, divides)
     cdef Sums blocks = empty_sums(call, block_count, False)
-    cdef int64_t* short_starts = new_table(call, sums.count)
     cdef int64_t* block_starts = new_table(call, block_count)
     cdef View partial = total
     partial.data = <char*>scratch(call, block_count * nbytes(&total))
     for at in range(sums.count):
         start, length = sums.offsets[at], sums.offsets[at + 1] - sums.offsets[at]
-        target = <int64_t>start_of(&sums.dst, NULL, at)
         if length <= BLOCK:
-            short_starts[shorter.count] = start
-            append(&shorter, length, target, sums.divisors[at] if divides else 1)
             continue
+        target = <int64_t>start_of(&sums.dst, NULL, at)
         append(&longer, (length + BLOCK - 1) // BLOCK, target, sums.divisors[at] if divides else 1)
         while length > 0:
             block_starts[blocks.count] = start
             append(&blocks, min(length, <int64_t>BLOCK), blocks.count * nbytes(&total), 1)
             start, length = start + BLOCK, length - BLOCK
-    shorter.src = blocks.src = sums.src
+    blocks.src = sums.src
     longer.src = Side(NULL, nbytes(&total), 0)
-    add_reduction(call, shorter, short_starts, rows, dst_row, &source, &total, effect)
-    add_reduction(call, blocks, block_starts, rows, &partial, &source, &total, NULL)
+    add_reduction(call, blocks, block_starts, rows, BLOCK, &partial, &source, &total, NULL)
     call.phase += 1
-    add_reduction(call, longer, NULL, block_count, dst_row, &partial, &total, effect)
+    add_reduction(call, longer, NULL, block_count, block_count, dst_row, &partial, &total, effect)
     call.moves[call.move_count - 1].transform.checks_range &= may_not_fit(
         dst_row.dtype, src_row.dtype
     )

@@ -5,14 +5,13 @@ row being brought to the work dtype. There is a unit for each source row and eac
 """
 
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
-from libc.stdlib cimport llabs
 from libc.string cimport memset
 
 from ...core.dtypes cimport FLOAT32, FLOAT64, INT32, component, is_complex, itemsize
 from ...core.moves cimport DST, OPERANDS, SRC, Move, Reduction, Side, start_of
 from ..cursors cimport copy_operands
 from ..dispatch cimport BY_ROWS, TILE, Worker, has_packed_row, loops
-from ..vectors cimport prefetch, prefetch_bytes, write_bytes
+from ..vectors cimport ROWS_AHEAD, VECTOR, Vector, add, load, prefetch, store, write_bytes
 
 # Integers are unsigned here, so that their sums wrap.
 ctypedef fused work_t:
@@ -22,11 +21,10 @@ ctypedef fused work_t:
     uint64_t
 
 cdef enum:
-    PREFETCHED = 1024
-    # Bytes between the row being added and the row being prefetched.
-    PREFETCH_DISTANCE = 4096
-    # The compiler keeps a sum of this many bytes in registers.
-    STRIP = 256
+    # A sum of up to this many vectors stays in registers; a wider one goes over its rows again,
+    STRIP_VECTORS = 8
+    # up to this many bytes.
+    WIDEST_STRIPS = 512
 
 # What stays the same from one sum to the next.
 cdef struct Pass:
@@ -37,12 +35,11 @@ cdef struct Pass:
     int64_t lanes
     # Source rows are used where they lie, or converted by one call.
     bint is_direct, is_packed
-    # How far ahead rows are prefetched, how much of each, and the last that exists.
-    int64_t ahead, reach, last
+    int64_t last_item
 
 
 cdef inline const char* source_row(const Pass* run, int64_t at) noexcept nogil:
-    prefetch_bytes(start_of(&run.source, run.base, min(at + run.ahead, run.last)), run.reach)
+    prefetch(start_of(&run.source, run.base, min(at + ROWS_AHEAD, run.last_item)))
     return start_of(&run.source, run.base, at)
 
 
@@ -63,27 +60,69 @@ cdef void load_row(work_t* row, const char* source, const Pass* run) noexcept no
         loops.walks[BY_ROWS](loader, data, 0, loader.size, run.worker)
 
 
-cdef inline void sum_in_registers(
+cdef inline void sum_lanes(
     work_t* total, const Pass* run, int64_t start, int64_t stop, int lanes
 ) noexcept nogil:
-    """For a constant number of lanes."""
-    cdef work_t sums[STRIP]
+    """For a constant number of lanes, too few for a vector."""
+    cdef work_t sums[4]
     cdef const work_t* row
     cdef int64_t at
     cdef int i
     for i in range(lanes):
         sums[i] = -(<work_t>0)
     for at in range(start, stop):
-        row = <const work_t*>start_of(&run.source, run.base, min(at + run.ahead, run.last))
-        for i in range((lanes * <int>sizeof(work_t) + 63) // 64):
-            prefetch(<const char*>row + 64 * i)
-        if lanes > 1:
-            prefetch(<const char*>(row + lanes - 1))
-        row = <const work_t*>start_of(&run.source, run.base, at)
+        row = <const work_t*>source_row(run, at)
         for i in range(lanes):
             sums[i] += row[i]
     for i in range(lanes):
         total[i] = sums[i]
+
+
+cdef inline void sum_strip(
+    char* total, const Pass* run, int64_t start, int64_t stop, int64_t left, int64_t right,
+    int vectors, int size,
+) noexcept nogil:
+    """Sums bytes `left` to `right` in a constant number of vectors, of which the last may overlap."""
+    cdef Vector sums[STRIP_VECTORS]
+    cdef const char* row = source_row(run, start)
+    cdef int64_t at
+    cdef int i
+    for i in range(vectors):
+        sums[i] = load(row + (left + i * VECTOR if i + 1 < vectors else right - VECTOR))
+    for at in range(start + 1, stop):
+        row = source_row(run, at)
+        for i in range(vectors):
+            sums[i] = add(
+                sums[i], load(row + (left + i * VECTOR if i + 1 < vectors else right - VECTOR)), size
+            )
+    for i in range(vectors):
+        store(total + (left + i * VECTOR if i + 1 < vectors else right - VECTOR), sums[i])
+
+
+cdef inline void sum_in_strips(
+    work_t* total, const Pass* run, int64_t start, int64_t stop
+) noexcept nogil:
+    cdef int64_t nbytes = run.lanes * sizeof(work_t), left = 0, right
+    cdef int size = sizeof(work_t)
+    while left < nbytes:
+        right = min(left + STRIP_VECTORS * VECTOR, nbytes)
+        if right - left > 7 * VECTOR:
+            sum_strip(<char*>total, run, start, stop, left, right, 8, size)
+        elif right - left > 6 * VECTOR:
+            sum_strip(<char*>total, run, start, stop, left, right, 7, size)
+        elif right - left > 5 * VECTOR:
+            sum_strip(<char*>total, run, start, stop, left, right, 6, size)
+        elif right - left > 4 * VECTOR:
+            sum_strip(<char*>total, run, start, stop, left, right, 5, size)
+        elif right - left > 3 * VECTOR:
+            sum_strip(<char*>total, run, start, stop, left, right, 4, size)
+        elif right - left > 2 * VECTOR:
+            sum_strip(<char*>total, run, start, stop, left, right, 3, size)
+        elif right - left > VECTOR:
+            sum_strip(<char*>total, run, start, stop, left, right, 2, size)
+        else:
+            sum_strip(<char*>total, run, start, stop, left, right, 1, size)
+        left = right
 
 
 cdef void sum_in_memory(
@@ -119,17 +158,13 @@ cdef inline void sum_rows(
     if start == stop:
         memset(total, 0, run.lanes * sizeof(work_t))
     elif nbytes == sizeof(work_t):
-        sum_in_registers(total, run, start, stop, 1)
-    elif nbytes == STRIP // 16:
-        sum_in_registers(total, run, start, stop, STRIP // 16 // sizeof(work_t))
-    elif nbytes == STRIP // 8:
-        sum_in_registers(total, run, start, stop, STRIP // 8 // sizeof(work_t))
-    elif nbytes == STRIP // 4:
-        sum_in_registers(total, run, start, stop, STRIP // 4 // sizeof(work_t))
-    elif nbytes == STRIP // 2:
-        sum_in_registers(total, run, start, stop, STRIP // 2 // sizeof(work_t))
-    elif nbytes == STRIP:
-        sum_in_registers(total, run, start, stop, STRIP // sizeof(work_t))
+        sum_lanes(total, run, start, stop, 1)
+    elif VECTOR <= nbytes <= WIDEST_STRIPS and (work_t is float or work_t is double):
+        sum_in_strips(total, run, start, stop)
+    elif nbytes == 2 * sizeof(work_t):
+        sum_lanes(total, run, start, stop, 2)
+    elif nbytes == 4 * sizeof(work_t):
+        sum_lanes(total, run, start, stop, 4)
     else:
         sum_in_memory(total, spare, run, start, stop)
 
@@ -139,7 +174,7 @@ cdef void run_sums(
     const Worker* worker,
 ) noexcept nogil:
     cdef Reduction reduction = move.reduction[0]
-    cdef int64_t nbytes = run.lanes * sizeof(work_t), at, start, i
+    cdef int64_t nbytes = run.lanes * sizeof(work_t), at, start, length, i
     cdef work_t* spare = <work_t*>(<char*>total + ((nbytes + 63) & -64))
     cdef bint copies = move.transform.bitwise and has_packed_row(move)
     cdef bint streams = worker.streams and reduction.destination.index == NULL and nbytes >= 64
@@ -147,16 +182,20 @@ cdef void run_sums(
         (<uintptr_t>data[DST] | reduction.destination.byte_stride) % sizeof(work_t)
     )
     cdef work_t* sums = total
+    cdef Pass own = run[0]
     cdef work_t divisor
     cdef char* row[OPERANDS]
     copy_operands(row, data)
     row[SRC] = <char*>total + (data[SRC] - reduction.sum_origin)
     for at in range(first, last):
+        length = reduction.offsets[at + 1] - reduction.offsets[at]
+        if length > reduction.longest:
+            continue
         row[DST] = start_of(&reduction.destination, data[DST], at)
         if in_place:
             sums = <work_t*>row[DST]
         start = reduction.offsets[at] if reduction.starts == NULL else reduction.starts[at]
-        sum_rows(sums, spare, run, start, start + reduction.offsets[at + 1] - reduction.offsets[at])
+        sum_rows(sums, spare, &own, start, start + length)
         if reduction.divisors != NULL and reduction.divisors[at] > 1:
             divisor = <work_t>reduction.divisors[at]
             for i in range(run.lanes):
@@ -190,7 +229,7 @@ cdef void run_reduction(
     cdef Worker cached = Worker(NULL, False, worker.rehearses)
     cdef Pass run
     run.source, run.base, run.loader = reduction.source, loader.data[SRC], loader
-    run.worker, run.last = &cached, reduction.source_count - 1
+    run.worker, run.last_item = &cached, reduction.source_count - 1
     run.lanes = move.size << is_complex(work)
     run.is_packed = (
         has_packed_row(loader)
@@ -199,8 +238,6 @@ cdef void run_reduction(
         and reduction.is_aligned
     )
     run.is_direct = run.is_packed and source == work
-    run.reach = min(loader.axes.extent * llabs(loader.axes.byte_strides[SRC]), <int64_t>PREFETCHED)
-    run.ahead = min(PREFETCH_DISTANCE // max(run.reach, 1), 24)
     work = component(work)
     if work == FLOAT32:
         run_sums(<float*>worker.scratch, move, data, first, last, &run, worker)

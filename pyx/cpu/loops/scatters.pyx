@@ -4,22 +4,20 @@ A unit is a share of the destination's rows. Its thread goes through the whole i
 rows that are its own, in order, so the result is that of a plain loop whatever the thread count.
 """
 
-from libc.stdint cimport int64_t, uint64_t, uintptr_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
 
 from ...core.dtypes cimport FLOAT32, FLOAT64, itemsize
 from ...core.moves cimport ADD, DST, OPERANDS, SCALE, SRC, Move, Side, start_of
 from ..dispatch cimport BY_ROWS, Worker, has_packed_row, loops
 from ..items cimport copy_indexed
-from ..vectors cimport copy_bytes, prefetch_bytes
+from ..vectors cimport ROWS_AHEAD, copy_bytes, prefetch
 
 ctypedef fused real_t:
     float
     double
 
 cdef enum:
-    BATCH = 1024
-    ROWS_AHEAD = 12
-    PREFETCHED = 512
+    BATCH = 2048
 
 
 cdef inline void add_row(real_t* dst, const real_t* src, real_t scale, int64_t count) noexcept nogil:
@@ -28,16 +26,16 @@ cdef inline void add_row(real_t* dst, const real_t* src, real_t scale, int64_t c
         dst[i] = dst[i] + src[i] * scale
 
 
-cdef inline void prefetch_rows(const Move* move, char** data, int64_t row, int64_t nbytes) noexcept nogil:
-    prefetch_bytes(start_of(&move.segments.sides[DST], data[DST], row), nbytes)
-    prefetch_bytes(start_of(&move.segments.sides[SRC], data[SRC], row), nbytes)
+cdef inline void prefetch_rows(const Side* dst, const Side* src, char** data, int64_t row) noexcept nogil:
+    prefetch(start_of(dst, data[DST], row))
+    prefetch(start_of(src, data[SRC], row))
 
 
 cdef void add_rows(
     real_t* _real, const Move* move, char** data, const int64_t* rows, int64_t count
 ) noexcept nogil:
     cdef Side dst = move.segments.sides[DST], src = move.segments.sides[SRC]
-    cdef int64_t width = move.size, reach = min(width * sizeof(real_t), <uint64_t>PREFETCHED), at
+    cdef int64_t width = move.size, at
     cdef char* dst_base = data[DST]
     cdef char* src_base = data[SRC]
     cdef real_t scale = 1
@@ -45,12 +43,13 @@ cdef void add_rows(
         loops.to_work(&scale, move.transform.work, data[SCALE], move.transform.dtypes[SCALE], 1)
     if width == 1:
         for at in range(count):
+            prefetch(start_of(&dst, dst_base, rows[min(at + 2 * ROWS_AHEAD, count - 1)]))
             (<real_t*>start_of(&dst, dst_base, rows[at]))[0] += (
                 (<real_t*>start_of(&src, src_base, rows[at]))[0] * scale
             )
         return
     for at in range(count):
-        prefetch_rows(move, data, rows[min(at + ROWS_AHEAD, count - 1)], reach)
+        prefetch_rows(&dst, &src, data, rows[min(at + ROWS_AHEAD, count - 1)])
         add_row(
             <real_t*>start_of(&dst, dst_base, rows[at]), <real_t*>start_of(&src, src_base, rows[at]),
             scale, width,
@@ -89,7 +88,7 @@ cdef void run_batch(
             add_rows(<double*>NULL, move, data, rows, count)
         return
     for at in range(count):
-        prefetch_rows(move, data, rows[min(at + ROWS_AHEAD, count - 1)], min(nbytes, <int64_t>PREFETCHED))
+        prefetch_rows(&sides[DST], &sides[SRC], data, rows[min(at + ROWS_AHEAD, count - 1)])
         for operand in range(OPERANDS):
             row[operand] = start_of(&sides[operand], data[operand], rows[at])
         if copies:
@@ -100,12 +99,17 @@ cdef void run_batch(
             loops.walks[BY_ROWS](move, row, 0, move.size, worker)
 
 
+cdef inline int64_t share_of(uint64_t byte_offset, int64_t shares) noexcept nogil:
+    # Neighbouring short rows stay together, so that threads do not write to the same lines.
+    return <uint32_t>((byte_offset >> 8) * 0x9E3779B1ULL) * shares >> 32
+
+
 cdef void run_scatter(
     Move* move, char** data, int64_t start, int64_t stop, const Worker* worker
 ) noexcept nogil:
     cdef Side dst = move.segments.sides[DST], src = move.segments.sides[SRC]
     cdef int64_t nbytes = move.size * itemsize(move.transform.dtypes[DST])
-    cdef int64_t total = move.segments.count, at = 0, count, share
+    cdef int64_t total = move.segments.count, shares = move.units, first = 0, count, at
     cdef int64_t rows[BATCH]
     # A streaming store could overtake a later store to the same row.
     cdef Worker in_order = Worker(NULL, False, worker.rehearses)
@@ -113,17 +117,12 @@ cdef void run_scatter(
         if nbytes <= 8 and src.index == NULL and src.byte_stride == nbytes:
             copy_indexed(data[SRC], data[DST], dst.index, dst.byte_stride, total, nbytes, True)
             return
-    while at < total:
+    while first < total:
         count = 0
-        while at < total and count < BATCH:
+        for at in range(first, min(first + BATCH, total)):
             rows[count] = at
-            share = 0
-            if move.units > 1:
-                # Neighbouring short rows stay together, so that threads do not share lines.
-                share = (<uint64_t>(dst.index[at] * dst.byte_stride) >> 8) * 0x9E3779B1ULL & 0xFFFFFFFFULL
-                share = share * move.units >> 32
-            count += start <= share < stop
-            at += 1
+            count += shares == 1 or start <= share_of(dst.index[at] * dst.byte_stride, shares) < stop
+        first += BATCH
         run_batch(move, data, rows, count, &in_order)
 
 

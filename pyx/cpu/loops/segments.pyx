@@ -1,7 +1,6 @@
 """Runs row segments. A unit is one of the row's own units, in one row or one row of fill."""
 
 from libc.stdint cimport int64_t
-from libc.stdlib cimport llabs
 
 from ...core.dtypes cimport itemsize
 from ...core.moves cimport ABSENT, DST, OPERANDS, SRC, Axis, Move, Segments, Side, start_of
@@ -9,22 +8,20 @@ from ..cursors cimport copy_operands, shift
 from ..dispatch cimport BY_ROWS, TILE, Worker, has_packed_row, loops
 from ..items cimport copy_indexed, copy_spaced
 from ..vectors cimport (
+    ROWS_AHEAD,
     Pattern,
     copy_bytes,
     fill_bytes,
     make_pattern,
-    prefetch_bytes,
+    prefetch,
     stream_bytes,
 )
 
 cdef enum:
     # Streaming shorter pieces would leave mostly partial lines.
     SHORTEST_STREAM = 256
-    # Of a row or segment that is coming up, at most this much is prefetched,
-    PREFETCHED = 512
-    # and this many rows, or segments, before it is needed.
-    ROWS_AHEAD = 12
-    SEGMENTS_AHEAD = 4
+    PREFETCH_DISTANCE = 2048
+    SEGMENTS_AHEAD = 6
 
 # What stays the same from one segment to the next.
 cdef struct Pass:
@@ -36,8 +33,8 @@ cdef struct Pass:
     # The part of each row to run.
     int64_t start, stop
     int64_t row_nbytes
-    # Rows are whole and copied as bytes; a segment's rows are one run; both.
-    bint copies, chains, copies_runs
+    # Rows are whole and copied as bytes. A segment's rows are one run. So is its fill, of one value.
+    bint copies, chains, fills_runs
 
 
 cdef inline void locate(char** row, const Pass* run, int64_t segment) noexcept nogil:
@@ -71,23 +68,21 @@ cdef void copy_single_rows(const Pass* run, int64_t first, int64_t last) noexcep
     cdef Side dst = segments.sides[DST], src = segments.sides[SRC]
     cdef char* dst_base = run.data[DST]
     cdef char* src_base = run.data[SRC]
-    cdef int64_t nbytes = run.row_nbytes, ahead = max(PREFETCHED * ROWS_AHEAD // nbytes, 1), at
+    cdef int64_t nbytes = run.row_nbytes, at
     cdef bint streams = run.worker.streams and nbytes >= SHORTEST_STREAM // 4 and (
         nbytes >= 4 * SHORTEST_STREAM or (dst.index == NULL and dst.byte_stride == nbytes)
     )
+    cdef bint is_long = nbytes > 2 * PREFETCH_DISTANCE
     cdef const char* source
-    cdef const char* upcoming
-    ahead = min(ahead, 2 * ROWS_AHEAD)
     for at in range(first, last):
         source = start_of(&src, src_base, at)
-        upcoming = start_of(&src, src_base, min(at + ahead, last - 1))
-        if streams and nbytes <= 8 * PREFETCHED:
-            prefetch_bytes(upcoming + nbytes - 1, 1)
-            stream_bytes(start_of(&dst, dst_base, at), source, nbytes, upcoming)
-        elif streams:
-            stream_bytes(start_of(&dst, dst_base, at), source, nbytes, source + 4 * PREFETCHED)
+        prefetch(start_of(&src, src_base, min(at + ROWS_AHEAD, last - 1)))
+        if streams:
+            stream_bytes(
+                start_of(&dst, dst_base, at), source, nbytes,
+                source + PREFETCH_DISTANCE if is_long else NULL,
+            )
         else:
-            prefetch_bytes(upcoming, min(nbytes, <int64_t>PREFETCHED))
             copy_bytes(start_of(&dst, dst_base, at), source, nbytes)
 
 
@@ -138,7 +133,6 @@ cdef bint gather_short_rows(const Pass* run, int64_t first, int64_t last) noexce
 cdef void run_single_rows(const Pass* run, int64_t first, int64_t last) noexcept nogil:
     cdef Move* move = run.move
     cdef const Side* src = &move.segments.sides[SRC]
-    cdef int64_t reach = min(move.axes.extent * llabs(move.axes.byte_strides[SRC]), <int64_t>PREFETCHED)
     cdef char* row[OPERANDS]
     cdef int64_t at
     if run.stop - run.start == move.units and not move.segments.has_absent:
@@ -150,7 +144,7 @@ cdef void run_single_rows(const Pass* run, int64_t first, int64_t last) noexcept
     for at in range(first, last):
         if move.segments.has_absent and src.index[at] == ABSENT:
             continue
-        prefetch_bytes(start_of(src, run.data[SRC], min(at + SEGMENTS_AHEAD, last - 1)), reach)
+        prefetch(start_of(src, run.data[SRC], min(at + SEGMENTS_AHEAD, last - 1)))
         locate(row, run, at)
         if move.ndim == 1 and run.stop - run.start == move.size:
             loops.span(&move.transform, row, move.axes.byte_strides, move.size, run.worker)
@@ -163,14 +157,22 @@ cdef void fill_rows(const Pass* run, char* dst, int64_t count) noexcept nogil:
     cdef Axis step = Axis(0, [run.step.byte_strides[DST], 0, 0, 0])
     cdef char* row[OPERANDS]
     cdef int64_t _
+    if count == 0:
+        return
     copy_operands(row, filler.data)
     row[DST] = dst
-    if filler.size == 1:
-        loops.span(&filler.transform, row, step.byte_strides, count, run.worker)
+    if run.fills_runs:
+        step.byte_strides[DST] = filler.axes.byte_strides[DST]
+    if run.fills_runs or filler.size == 1:
+        loops.span(&filler.transform, row, step.byte_strides, count * filler.size, run.worker)
         return
     for _ in range(count):
         loops.walks[BY_ROWS](filler, row, 0, filler.size, run.worker)
         shift(row, &step, 1)
+
+
+cdef inline int64_t first_row(const Segments* segments, int64_t at) noexcept nogil:
+    return segments.offsets[at] if segments.filler == NULL else at * segments.width
 
 
 cdef inline int64_t segment_at(const Segments* segments, int64_t row) noexcept nogil:
@@ -186,74 +188,82 @@ cdef inline int64_t segment_at(const Segments* segments, int64_t row) noexcept n
     return low
 
 
-cdef void run_long_segments(const Pass* run, int64_t first, int64_t last) noexcept nogil:
-    """Runs rows `first` to `last`, counted through all segments with their fill."""
-    cdef Segments segments = run.move.segments[0]
-    cdef Move* filler = segments.filler
-    cdef int64_t nbytes = run.row_nbytes, dst_step = run.step.byte_strides[DST]
-    cdef int64_t at = segment_at(&segments, first), size = itemsize(run.move.transform.dtypes[DST])
-    cdef int64_t origin, length, span, gap, low, high, start, stop
-    cdef int64_t rows = segments.offsets[segments.count]
-    cdef bint streams = run.worker.streams and (
-        max(segments.width, rows // segments.count) * nbytes >= SHORTEST_STREAM
-    )
-    cdef bint fills = filler != NULL and run.start == 0 and not run.worker.rehearses
-    cdef bint fills_bytes = (
-        fills
-        and filler.transform.bitwise
-        and filler.ndim == 1
-        and (filler.size == 1 or filler.axes.byte_strides[SRC] == 0)
-        and filler.axes.byte_strides[DST] == size
-        and dst_step == nbytes
-    )
-    cdef bint prefetches = segments.sides[SRC].index != NULL and rows * nbytes > 32 * segments.count
-    cdef Pattern pattern
+cdef void run_piece(const Pass* run, int64_t at, int64_t low, int64_t high) noexcept nogil:
+    """Runs rows `low` to `high` of one segment, counting its fill."""
+    cdef const Segments* segments = run.move.segments
+    cdef int64_t length = segments.offsets[at + 1] - segments.offsets[at]
+    cdef int64_t gap = segments.width - length if segments.right_aligned == DST else 0
+    cdef int64_t start = min(max(low, gap), high), stop = max(min(high, gap + length), start)
+    cdef int64_t dst_step = run.step.byte_strides[DST], skipped = gap
     cdef char* row[OPERANDS]
+    locate(row, run, at)
+    if segments.filler != NULL and run.start == 0 and not run.worker.rehearses:
+        fill_rows(run, row[DST] + low * dst_step, start - low)
+        fill_rows(run, row[DST] + stop * dst_step, high - stop)
+    if start == stop or (segments.has_absent and segments.sides[SRC].index[at] == ABSENT):
+        return
+    if segments.right_aligned == SRC:
+        skipped = length - segments.width
+    shift(row, &run.step, start)
+    row[SRC] -= skipped * run.step.byte_strides[SRC]
+    run_rows(run, row, stop - start)
+
+
+cdef inline void copy_segments(
+    const Pass* run, int64_t first, int64_t last, bint fills, bint streams
+) noexcept nogil:
+    """Copies whole segments that are runs of bytes, and fills with one repeated element."""
+    cdef Segments segments = run.move.segments[0]
+    cdef int64_t row_nbytes = run.row_nbytes, width = segments.width * row_nbytes, nbytes, at
+    cdef char* dst_base = run.data[DST]
+    cdef char* src_base = run.data[SRC]
+    cdef Pattern pattern
     cdef char* dst
     cdef char* src
-    if fills_bytes:
-        make_pattern(&pattern, filler.data[SRC], size)
+    if fills:
+        make_pattern(&pattern, segments.filler.data[SRC], itemsize(run.move.transform.dtypes[DST]))
+    for at in range(first, last):
+        nbytes = (segments.offsets[at + 1] - segments.offsets[at]) * row_nbytes
+        dst = start_of(&segments.sides[DST], dst_base, at)
+        src = start_of(&segments.sides[SRC], src_base, at)
+        prefetch(start_of(&segments.sides[SRC], src_base, min(at + SEGMENTS_AHEAD, last - 1)))
+        if segments.right_aligned == SRC:
+            src += width - nbytes
+        elif segments.right_aligned == DST:
+            fill_bytes(dst, &pattern, width - nbytes, streams)
+            dst += width - nbytes
+        if streams:
+            stream_bytes(dst, src, nbytes, src + PREFETCH_DISTANCE)
+        else:
+            copy_bytes(dst, src, nbytes)
+        if fills and segments.right_aligned != DST:
+            fill_bytes(dst + nbytes, &pattern, width - nbytes, streams)
 
-    while first < last:
-        length = segments.offsets[at + 1] - segments.offsets[at]
-        origin = segments.offsets[at] if filler == NULL else at * segments.width
-        span = length if filler == NULL else segments.width
-        # Of the segment's span, this call has `low` to `high`, and the data `start` to `stop`.
-        low, high = first - origin, min(last - origin, span)
-        gap = span - length if segments.right_aligned == DST else 0
-        start = min(max(low, gap), high)
-        stop = max(min(high, gap + length), start)
-        dst = start_of(&segments.sides[DST], run.data[DST], at)
 
-        if fills and low < start:
-            if fills_bytes:
-                fill_bytes(dst + low * nbytes, &pattern, (start - low) * nbytes, streams)
-            else:
-                fill_rows(run, dst + low * dst_step, start - low)
-        if start < stop and not (segments.has_absent and segments.sides[SRC].index[at] == ABSENT):
-            if prefetches and at + SEGMENTS_AHEAD < segments.count:
-                src = start_of(&segments.sides[SRC], run.data[SRC], at + SEGMENTS_AHEAD)
-                prefetch_bytes(src, PREFETCHED // 2)
-            src = start_of(&segments.sides[SRC], run.data[SRC], at)
-            if segments.right_aligned == SRC:
-                src += (segments.width - length) * run.step.byte_strides[SRC]
-            src += (start - gap) * run.step.byte_strides[SRC]
-            if not run.copies_runs:
-                locate(row, run, at)
-                shift(row, &run.step, start)
-                row[SRC] = src
-                run_rows(run, row, stop - start)
-            elif streams:
-                stream_bytes(dst + start * nbytes, src, (stop - start) * nbytes, src + 4 * PREFETCHED)
-            else:
-                copy_bytes(dst + start * nbytes, src, (stop - start) * nbytes)
-        if fills and stop < high:
-            if fills_bytes:
-                fill_bytes(dst + stop * nbytes, &pattern, (high - stop) * nbytes, streams)
-            else:
-                fill_rows(run, dst + stop * dst_step, high - stop)
-        first = origin + high
-        at += 1
+cdef void run_whole_segments(const Pass* run, int64_t first, int64_t last) noexcept nogil:
+    cdef const Segments* segments = run.move.segments
+    cdef bint fills = segments.filler != NULL
+    cdef int64_t usual_rows = max(segments.width, segments.offsets[segments.count] // segments.count), at
+    if not (run.copies and run.chains) or segments.has_absent or (fills and not run.fills_runs):
+        for at in range(first, last):
+            run_piece(run, at, 0, first_row(segments, at + 1) - first_row(segments, at))
+    elif run.worker.streams and usual_rows * run.row_nbytes >= SHORTEST_STREAM:
+        copy_segments(run, first, last, fills, True)
+    elif fills:
+        copy_segments(run, first, last, True, False)
+    else:
+        copy_segments(run, first, last, False, False)
+
+
+cdef void run_long_segments(const Pass* run, int64_t first, int64_t last) noexcept nogil:
+    """Runs rows `first` to `last`, counted through all segments with their fill."""
+    cdef const Segments* segments = run.move.segments
+    cdef int64_t head = segment_at(segments, first), tail = segment_at(segments, last - 1)
+    cdef int64_t origin = first_row(segments, head)
+    run_piece(run, head, first - origin, min(last, first_row(segments, head + 1)) - origin)
+    if head < tail:
+        run_whole_segments(run, head + 1, tail)
+        run_piece(run, tail, 0, last - first_row(segments, tail))
 
 
 cdef void run_part(
@@ -261,6 +271,7 @@ cdef void run_part(
     const Worker* worker,
 ) noexcept nogil:
     """Runs units `start` to `stop` of each of the rows `first` to `last`."""
+    cdef const Move* filler = move.segments.filler
     cdef Pass run
     cdef bint is_whole = stop - start == move.units
     cdef int operand
@@ -271,7 +282,12 @@ cdef void run_part(
     for operand in range(OPERANDS):
         run.step.byte_strides[operand] = move.segments.sides[operand].byte_step
         run.chains &= run.step.byte_strides[operand] == move.axes.byte_strides[operand] * move.size
-    run.copies_runs = run.copies and run.chains
+    run.fills_runs = filler != NULL and (
+        filler.transform.bitwise
+        and filler.ndim == 1
+        and (filler.size == 1 or filler.axes.byte_strides[SRC] == 0)
+        and filler.axes.byte_strides[DST] * filler.size == run.step.byte_strides[DST] == run.row_nbytes
+    )
     if move.segments.offsets == NULL:
         run_single_rows(&run, first, last)
     else:
