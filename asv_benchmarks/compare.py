@@ -51,7 +51,7 @@ def check_agreement(name, contest):
                 np.testing.assert_allclose(mine, theirs, 0, tolerance, err_msg=f"{name}: {peer}")
 
 
-def time_round(run):
+def one_round(run):
     time.sleep(PAUSE)
     timer = timeit.Timer(run)
     timer.timeit(1)
@@ -62,12 +62,12 @@ def time_round(run):
 def measure(contest):
     """Median seconds for us and each peer, taking turns so that all meet the same noise."""
     contenders = {"ours": contest.ours, **contest.peers}
-    times = {name: [time_round(run)] for name, run in contenders.items()}
+    times = {name: [one_round(run)] for name, run in contenders.items()}
     best_peer = min(times[name][0] for name in contest.peers)
     for _ in range(ROUNDS - 1):
         for name, run in contenders.items():
             if name == "ours" or times[name][0] < HOPELESS * best_peer:
-                times[name].append(time_round(run))
+                times[name].append(one_round(run))
     return {name: statistics.median(samples) for name, samples in times.items()}
 
 

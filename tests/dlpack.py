@@ -4,9 +4,9 @@ import ctypes
 
 _DELETER = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _INT64S = ctypes.POINTER(ctypes.c_int64)
-_new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)(
-    ("PyCapsule_New", ctypes.pythonapi)
-)
+_new_capsule = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
+)(("PyCapsule_New", ctypes.pythonapi))
 
 
 class _Tensor(ctypes.Structure):

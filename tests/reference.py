@@ -225,7 +225,9 @@ def _stacked(sums, like):
 
 def merge_rows(rows, value):
     unique = np.unique(rows)
-    return unique, _stacked([sum_in_blocks(value[rows == row], value.dtype) for row in unique], value)
+    return unique, _stacked(
+        [sum_in_blocks(value[rows == row], value.dtype) for row in unique], value
+    )
 
 
 def lookup(table, bags, reduce="sum"):

@@ -23,7 +23,9 @@ from .support import (
 pytestmark = pytest.mark.usefixtures("engine")
 
 UNSAFE = {"casting": "unsafe"}
-extents = st.sampled_from([1, 2, 3, 4, 5, 8, 15, 16, 17, 33, 64, 70, 129, 256, 300, 700, 1100, 2500])
+extents = st.sampled_from(
+    [1, 2, 3, 4, 5, 8, 15, 16, 17, 33, 64, 70, 129, 256, 300, 700, 1100, 2500]
+)
 larger_shapes = (
     st.lists(extents, min_size=1, max_size=5).map(tuple).filter(lambda s: np.prod(s) < 400_000)
 )
@@ -145,4 +147,7 @@ def test_integer_sums_wrap():
 
 
 def test_lists_are_sources():
-    assert tm.copy_to(np.zeros((2, 2)), [[1, 2], [3, 4]], scale=[1, 10]).tolist() == [[1, 20], [3, 40]]
+    assert tm.copy_to(np.zeros((2, 2)), [[1, 2], [3, 4]], scale=[1, 10]).tolist() == [
+        [1, 20],
+        [3, 40],
+    ]

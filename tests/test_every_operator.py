@@ -58,7 +58,9 @@ def calls(draw, name):
         return value(*kinds or ["tensor"], row=(), dtype="int64")
 
     def maybe(**options):
-        return draw(st.fixed_dictionaries({}, optional={k: st.sampled_from(v) for k, v in options.items()}))
+        return draw(
+            st.fixed_dictionaries({}, optional={k: st.sampled_from(v) for k, v in options.items()})
+        )
 
     choice, in_tree = draw(st.integers(0, 59)), draw(st.booleans())
     args, options = CALLS[name](value, tree, index)
@@ -76,22 +78,43 @@ CALLS = {
     "copy_to": lambda value, tree, index: ([tree(*KINDS), tree(*KINDS)], SCALES),
     "add_to": lambda value, tree, index: ([tree("tensor"), tree(*KINDS)], SCALES),
     "lerp_to": lambda value, tree, index: ([tree(*KINDS), tree(*KINDS), 0.5], {}),
-    "scatter_to": lambda value, tree, index: ([tree("tensor"), index(), tree("tensor")], {"mode": ["add"]}),
-    "take": lambda value, tree, index: ([tree("tensor", "nested", "matrix"), index()], {"scale": [2, 1j]}),
+    "scatter_to": lambda value, tree, index: (
+        [tree("tensor"), index(), tree("tensor")],
+        {"mode": ["add"]},
+    ),
+    "take": lambda value, tree, index: (
+        [tree("tensor", "nested", "matrix"), index()],
+        {"scale": [2, 1j]},
+    ),
     "stack": lambda value, tree, index: ([[tree("tensor"), tree("tensor")]], AXES | SCALES),
-    "concat": lambda value, tree, index: ([[tree("tensor", "ragged", "matrix") for _ in "ab"]], AXES),
+    "concat": lambda value, tree, index: (
+        [[tree("tensor", "ragged", "matrix") for _ in "ab"]],
+        AXES,
+    ),
     "collate": lambda value, tree, index: ([[tree("tensor"), tree("tensor")]], {"ragged": [["a"]]}),
     "split": lambda value, tree, index: ([tree(*KINDS)], AXES),
     "pack": lambda value, tree, index: ([[value("tensor"), value("tensor")]], {}),
-    "pad": lambda value, tree, index: ([value("ragged", "nested")], {"length": [5], "time_major": [True]}),
+    "pad": lambda value, tree, index: (
+        [value("ragged", "nested")],
+        {"length": [5], "time_major": [True]},
+    ),
     "unpad": lambda value, tree, index: ([value("tensor"), index()], {"time_major": [True]}),
     "to_steps": lambda value, tree, index: ([value("ragged", "nested")], {}),
     "from_steps": lambda value, tree, index: ([[value("tensor", "ragged")], np.ones(2, int)], {}),
     "merge_rows": lambda value, tree, index: ([[value("rows"), value("rows")]], {}),
-    "lookup": lambda value, tree, index: ([value("tensor"), index("ragged", "nested")], {"reduce": ["mean"]}),
-    "lookup_grad": lambda value, tree, index: ([value("tensor"), index("ragged"), 4], {"reduce": ["mean"]}),
+    "lookup": lambda value, tree, index: (
+        [value("tensor"), index("ragged", "nested")],
+        {"reduce": ["mean"]},
+    ),
+    "lookup_grad": lambda value, tree, index: (
+        [value("tensor"), index("ragged"), 4],
+        {"reduce": ["mean"]},
+    ),
     "to_dense": lambda value, tree, index: ([value("rows", "matrix")], {}),
-    "to_sparse": lambda value, tree, index: ([value("tensor", "matrix")], {"format": ["csc", "rows"]}),
+    "to_sparse": lambda value, tree, index: (
+        [value("tensor", "matrix")],
+        {"format": ["csc", "rows"]},
+    ),
 }
 
 

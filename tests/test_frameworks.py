@@ -69,7 +69,9 @@ def test_buffers_and_paddle_tensors_are_destinations():
     assert tm.assign((ctypes.c_int32 * 2)(5, 6)).tolist() == [5, 6]
 
 
-@pytest.mark.parametrize("make", [lambda: jnp.ones(2), lambda: np.broadcast_to(1.0, 2), lambda: b"\1\1"])
+@pytest.mark.parametrize(
+    "make", [lambda: jnp.ones(2), lambda: np.broadcast_to(1.0, 2), lambda: b"\1\1"]
+)
 def test_immutable_arrays_are_only_sources(make):
     assert tm.copy_to(np.zeros(2), make()).tolist() == [1, 1]
     for dst in (make(), tm.Tensor(make())):
@@ -221,10 +223,10 @@ def test_a_broken_capsule_is_refused_and_freed(fault):
 def test_importing_brings_in_no_framework_and_exits_are_clean():
     script = """
         import sys, numpy as np, tensormove as tm
-        print([name for name in ("torch", "jax", "paddle", "scipy", "pyarrow") if name in sys.modules])
+        print(list({"torch", "jax", "paddle", "scipy", "pyarrow"} & set(sys.modules)))
         import torch
-        kept = [tm.assign(torch.ones(10**6)), tm.Tensor(np.ones(2)).torch(), tm.empty(2, "f4").__dlpack__()]
-        kept.append(tm.Tensor(torch.ones(2).__dlpack__()))
+        kept = [tm.assign(torch.ones(10**6)), tm.Tensor(np.ones(2)).torch()]
+        kept += [tm.empty(2, "f4").__dlpack__(), tm.Tensor(torch.ones(2).__dlpack__())]
         print(int((kept[0] + 1).sum()))
     """
     assert run_python(script).split() == ["[]", "2000000"]

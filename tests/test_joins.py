@@ -96,7 +96,11 @@ def test_joining_in_place():
         (lambda: tm.stack([]), ValueError, "at least one"),
         (lambda: tm.stack(np.ones((2, 2))), TypeError, "expected a list"),
         (lambda: tm.stack([np.ones(2)], 2), ValueError, "axis 2"),
-        (lambda: tm.stack([np.ones(2)] * 3, out=np.ones((2, 2))), ValueError, "out: expected shape"),
+        (
+            lambda: tm.stack([np.ones(2)] * 3, out=np.ones((2, 2))),
+            ValueError,
+            "out: expected shape",
+        ),
         (lambda: tm.stack([np.ones(2)] * 3, scale=np.ones((2, 1))), ValueError, "broadcast"),
         (lambda: tm.concat([np.ones((1, 2)), np.ones((1, 3))]), ValueError, r"values\[1\]: exp"),
         (lambda: tm.concat([np.ones(1), tm.pack([[1.0]])]), TypeError, r"values\[1\]: exp"),

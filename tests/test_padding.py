@@ -56,7 +56,9 @@ def test_pack(engine, sequences):
 def test_pad_and_unpad(engine, data, sequences, options, is_packed, converts):
     source = sequences
     if is_packed:
-        source = tm.LoDTensor(data.draw(laid_out(np.concatenate(sequences))), list(map(len, sequences)))
+        source = tm.LoDTensor(
+            data.draw(laid_out(np.concatenate(sequences))), list(map(len, sequences))
+        )
     if converts:
         sequences = [each.astype("complex64") for each in sequences]
     dtype, step = sequences[0].dtype, sequences[0].shape[1:]
@@ -110,7 +112,14 @@ def test_empty_batches():
 
 @pytest.mark.parametrize(
     ("value", "dtype"),
-    [(2**53 + 1, "i8"), (-128, "i1"), (2**64 - 1, "u8"), (-1.0, "i4"), (-np.inf, "f2"), (True, "?")],
+    [
+        (2**53 + 1, "i8"),
+        (-128, "i1"),
+        (2**64 - 1, "u8"),
+        (-1.0, "i4"),
+        (-np.inf, "f2"),
+        (True, "?"),
+    ],
 )
 def test_a_pad_value_that_fits_is_exact(value, dtype):
     assert tm.pad([np.zeros(0, dtype)], value, length=1).data.item() == value
@@ -194,7 +203,9 @@ def test_steps_and_back(engine, x):
     steps = tm.to_steps(x)
     assert [step.tolist() for step in steps] == reference.to_steps(x.tolist())
     restored = tm.from_steps(steps, lengths).tolist()
-    assert restored == reference.from_steps([step.tolist() for step in steps], lengths) == x.tolist()
+    assert (
+        restored == reference.from_steps([step.tolist() for step in steps], lengths) == x.tolist()
+    )
 
 
 def test_steps_agree_with_torchs_packed_sequences():

@@ -30,7 +30,9 @@ def test_a_pipeline_is_inferred_printed_and_run():
     program.append("take", inputs={"src": "x", "index": "index"}, outputs={"out": "picked"})
     program.append(NEGATE, inputs={"x": "picked"}, outputs={"out": "picked"})
     program.append("pad", {"x": "picked"}, {"data": "batch", "lengths": tm.EMPTY_VAR}, length=4)
-    program.append("split", {"value": "batch"}, {"out": ["a", tm.EMPTY_VAR, "b"]}, sizes=[1, 1, 2], axis=1)
+    program.append(
+        "split", {"value": "batch"}, {"out": ["a", tm.EMPTY_VAR, "b"]}, sizes=[1, 1, 2], axis=1
+    )
     program.append("concat", {"values": ["b", "a"]}, {"out": "c"}, axis=1, dtype="float16")
     assert program.desc("c") == tm.VarDesc("tensor", (-1, 3, 2), "float16")
     assert str(program).splitlines()[6:8] == [

@@ -47,7 +47,9 @@ NEGATE = register(like_input, negate)
 
 
 def test_a_users_operator_infers_and_runs_in_both_modes():
-    assert tm.infer(REPEAT, tm.VarDesc("tensor", (-1, 3), "int8")) == tm.VarDesc("tensor", (-1, 3), "i1")
+    assert tm.infer(REPEAT, tm.VarDesc("tensor", (-1, 3), "int8")) == tm.VarDesc(
+        "tensor", (-1, 3), "i1"
+    )
     assert tm.infer(REPEAT, np.ones((2, 3)), times=3).shape == (6, 3)
     assert tm.call(REPEAT, [1, 2]).tolist() == [1, 1, 2, 2]
     total = np.ones(4, int)
@@ -127,7 +129,11 @@ def test_one_rule_runs_statically_and_at_every_real_call():
 
     def rule(ctx):
         seen.append((ctx.is_runtime, ctx.input_dims("x"), ctx.input_sequence_count("x")))
-        assert (ctx.has_input("x"), ctx.has_input("y"), ctx.has_output("out")) == (True, False, True)
+        assert (ctx.has_input("x"), ctx.has_input("y"), ctx.has_output("out")) == (
+            True,
+            False,
+            True,
+        )
         assert (ctx.input_kinds("x"), ctx.input_lod_level("x")) == (["lod_tensor"], 1)
         like_input(ctx)
         assert ctx.output_kinds("out") == ["lod_tensor"]
@@ -204,7 +210,11 @@ def test_buffer_args_and_their_downcasts():
     assert ragged.sequence().offsets.tolist() == [0, 2, 2]
     pattern = tm.BufferArg.of(tm.SparseMatrix([0, 1], [1], None, (2, 1), "csc")).sparse()
     assert (pattern.nnz, pattern.format, pattern.has_values) == (1, "csc", False)
-    assert (pattern.shape, pattern.indptr.tolist(), pattern.indices.tolist()) == ((2, 1), [0, 1], [1])
+    assert (pattern.shape, pattern.indptr.tolist(), pattern.indices.tolist()) == (
+        (2, 1),
+        [0, 1],
+        [1],
+    )
     for refused in (dense.sequence, dense.sparse, ragged.sparse, pattern.sequence):
         with pytest.raises(TypeError, match="expected a"):
             refused()

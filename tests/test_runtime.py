@@ -15,6 +15,7 @@ from tensormove.registry.schema import schema_of
 from .support import run_python
 
 
+@pytest.mark.measures_memory
 def test_memory_is_reused_only_after_its_last_view_dies():
     gc.collect()
     tm.empty_cache()
@@ -31,6 +32,7 @@ def test_memory_is_reused_only_after_its_last_view_dies():
     assert tm.memory_stats()["cached"] == 0
 
 
+@pytest.mark.measures_memory
 def test_the_cache_is_bounded():
     script = """
         import tensormove as tm
@@ -43,6 +45,7 @@ def test_the_cache_is_bounded():
     assert (0 < cached <= 10_000_000, in_use) == (True, 0)
 
 
+@pytest.mark.measures_memory
 def test_a_large_move_makes_no_large_temporary():
     src, dst = np.ones((2000, 2000), "i8").T, np.zeros((2000, 2000), "i2")
     tm.empty_cache()

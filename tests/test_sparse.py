@@ -26,7 +26,9 @@ def selected_rows(draw, dtype=sum_dtypes, heights=(1, 3, 50)):
     row, height = draw(row_shapes), draw(st.sampled_from(heights))
     count = draw(st.sampled_from([0, 1, 7, 60] + [2500] * int(np.prod(row) < 5)))
     rows = np.random.default_rng(draw(seeds)).integers(0, height, 40)[np.arange(count) ** 2 % 40]
-    return tm.SelectedRows(rows, sometimes_strided(draw, values((count, *row), draw(dtype))), height)
+    return tm.SelectedRows(
+        rows, sometimes_strided(draw, values((count, *row), draw(dtype))), height
+    )
 
 
 @st.composite
@@ -35,7 +37,9 @@ def matrices(draw, dtype=sum_dtypes):
     shape, format = draw(st.tuples(st.integers(1, 6), st.integers(1, 6))), draw(formats)
     lines, width = shape if format == "csr" else shape[::-1]
     rng, index = np.random.default_rng(draw(seeds)), draw(st.sampled_from(["i4", "i8"]))
-    indptr = np.cumsum([0, *rng.integers(0, draw(st.sampled_from([1, 3, 30])), lines)]).astype(index)
+    indptr = np.cumsum([0, *rng.integers(0, draw(st.sampled_from([1, 3, 30])), lines)]).astype(
+        index
+    )
     entries = sometimes_strided(draw, values(int(indptr[-1]), draw(dtype)))
     indices = rng.integers(0, width, indptr[-1]).astype(index)
     return tm.SparseMatrix(indptr, indices, draw(st.sampled_from([entries, None])), shape, format)
@@ -57,7 +61,9 @@ def densified(x):
 def test_merge_rows(engine, data, x):
     rows, value = reference.merge_rows(x.rows, x.value)
     cut = data.draw(st.integers(0, len(x.rows)))
-    halves = [tm.SelectedRows(x.rows[s], x.value[s], x.height) for s in (slice(cut), slice(cut, None))]
+    halves = [
+        tm.SelectedRows(x.rows[s], x.value[s], x.height) for s in (slice(cut), slice(cut, None))
+    ]
     for merged in (tm.merge_rows(x), tm.merge_rows(halves)):
         assert (merged.rows.tolist(), merged.height) == (rows.tolist(), x.height)
         assert_same(merged.value, value)
@@ -133,7 +139,9 @@ def bags(draw, height):
 def test_lookup_and_its_gradient(engine, data, row, dtype, bags, reduce):
     row = (70,) if row == (600,) else row
     table = sometimes_strided(data.draw, values((7, *row), dtype))
-    assert_same(tm.lookup(table, tm.pack(bags), reduce=reduce), reference.lookup(table, bags, reduce))
+    assert_same(
+        tm.lookup(table, tm.pack(bags), reduce=reduce), reference.lookup(table, bags, reduce)
+    )
     grad = sometimes_strided(data.draw, values((len(bags), *row), dtype))
     rows, value = reference.lookup_grad(grad, bags, reduce)
     merged = tm.lookup_grad(grad, tm.pack(bags), 7, reduce=reduce)
@@ -164,7 +172,9 @@ def test_an_embeddings_uncoalesced_gradient():
     assert tm.wrap(gradient).value.data_ptr() == gradient._values().data_ptr()
     assert not tm.wrap(gradient).to_torch().is_coalesced()
     torch.testing.assert_close(tm.merge_rows(gradient).to_torch(), gradient.coalesce())
-    assert torch.equal(tm.add_to({"w": torch.zeros(10, 3)}, {"w": gradient})["w"], gradient.to_dense())
+    assert torch.equal(
+        tm.add_to({"w": torch.zeros(10, 3)}, {"w": gradient})["w"], gradient.to_dense()
+    )
 
 
 @given(selected_rows(heights=(50,)), st.sampled_from([[50], [0, 20, 0, 30], [1] * 50]))
@@ -184,7 +194,10 @@ def test_matrices_are_taken_joined_split_and_transposed(engine, data, x):
     top, bottom = tm.split(x, sizes=[cut, len(dense) - cut])
     for result, expected in [
         (tm.take(x, index), dense[index]),
-        (tm.concat([bottom, top.to_format(other), x]), np.vstack([dense[cut:], dense[:cut], dense])),
+        (
+            tm.concat([bottom, top.to_format(other), x]),
+            np.vstack([dense[cut:], dense[:cut], dense]),
+        ),
         (x.to_format(other).T, dense.T),
     ]:
         assert_same(densified(result), expected)
@@ -197,7 +210,10 @@ def test_to_sparse(dense):
     dense[values(dense.shape, bool)] = 0
     for matrix in (tm.to_sparse(dense), tm.to_sparse(dense.T, "csc")):
         indptr, indices, entries = reference.to_sparse(dense)
-        assert (matrix.indptr.tolist(), matrix.indices.tolist()) == (indptr.tolist(), indices.tolist())
+        assert (matrix.indptr.tolist(), matrix.indices.tolist()) == (
+            indptr.tolist(),
+            indices.tolist(),
+        )
         assert_same(matrix.values, entries)
     rows = tm.to_sparse(dense, "rows")
     assert rows.rows.tolist() == np.flatnonzero(np.diff(indptr)).tolist()
@@ -208,9 +224,17 @@ def test_to_sparse(dense):
 def test_scipy_and_torch_both_ways(x):
     dense = densified(x)
     tensor, array = x.to_torch(), x.to_scipy()
-    torch._validate_sparse_compressed_tensor_args(*tm.wrap(tensor)._with_values(), x.shape, tensor.layout)
+    torch._validate_sparse_compressed_tensor_args(
+        *tm.wrap(tensor)._with_values(), x.shape, tensor.layout
+    )
     array.sum_duplicates()
-    for result in (tensor.to_dense(), array.toarray(), tm.to_dense(tensor), tm.to_dense(array), densified(x)):
+    for result in (
+        tensor.to_dense(),
+        array.toarray(),
+        tm.to_dense(tensor),
+        tm.to_dense(array),
+        densified(x),
+    ):
         np.testing.assert_allclose(result, dense, atol=1e-9)
     assert tm.wrap(array).to_scipy().data.ctypes.data == array.data.ctypes.data or not array.nnz
 

@@ -157,7 +157,9 @@ def test_cyclic_and_deep_trees_are_refused():
         tm.copy_to(np.zeros(1), cycle)
 
 
-@pytest.mark.parametrize("value", [[np.ones(1)], 3, tm.LoDTensor([1], [1]), torch.eye(2).to_sparse(1)])
+@pytest.mark.parametrize(
+    "value", [[np.ones(1)], 3, tm.LoDTensor([1], [1]), torch.eye(2).to_sparse(1)]
+)
 def test_tensor_move_takes_one_dense_value(value):
     with pytest.raises(TypeError, match="tensor_move: x"):
         tm.tensor_move(value)

@@ -94,7 +94,11 @@ def test_offsets_are_int64_in_the_datas_framework():
     data = torch.ones(3)
     x = tm.LoDTensor(data, offsets=np.array([0, 9, 1, 9, 3], "i4")[::2])
     assert x.data is data
-    assert (x.offsets.dtype, x.lengths.tolist(), type(x.lengths)) == (torch.int64, [1, 2], type(data))
+    assert (x.offsets.dtype, x.lengths.tolist(), type(x.lengths)) == (
+        torch.int64,
+        [1, 2],
+        type(data),
+    )
     assert isinstance(tm.LoDTensor(jnp.ones(3), [3]).offsets, np.ndarray)
 
 

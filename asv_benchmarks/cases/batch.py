@@ -79,7 +79,9 @@ def pad_tokens(form, count=256):
         tensors = sequences if form == "tensors" else list(map(torch.as_tensor, sequences))
         return pad_sequence(tensors, batch_first=True)
 
-    return Contest(lambda: tm.pad(sequences), {"NumPy fill loop": fill_loop, "pad_sequence": with_torch})
+    return Contest(
+        lambda: tm.pad(sequences), {"NumPy fill loop": fill_loop, "pad_sequence": with_torch}
+    )
 
 
 @case("extra", "pack 256 token arrays", "pack")
@@ -103,7 +105,9 @@ def collate(count):
     return Contest(
         lambda: tm.collate(samples),
         {
-            "np.array a key": lambda: {key: np.array([s[key] for s in samples]) for key in samples[0]},
+            "np.array a key": lambda: {
+                key: np.array([s[key] for s in samples]) for key in samples[0]
+            },
             "default_collate": lambda: default_collate(samples),
         },
     )
@@ -125,7 +129,8 @@ def join(operator):
 def split():
     array, sizes = random((640, 8)), [10] * 64
     return Contest(
-        lambda: tm.split(array, sizes=sizes), {"np.split": lambda: np.split(array, np.cumsum(sizes)[:-1])}
+        lambda: tm.split(array, sizes=sizes),
+        {"np.split": lambda: np.split(array, np.cumsum(sizes)[:-1])},
     )
 
 

@@ -144,14 +144,18 @@ def flatten():
     weights = tensors(RESNET, 0)
     flat = [leaf.view(-1) for leaf in weights]
     out = torch.cat(flat)
-    return Contest(lambda: tm.flatten(weights).buffer, {"cat(out=)": lambda: torch.cat(flat, out=out)})
+    return Contest(
+        lambda: tm.flatten(weights).buffer, {"cat(out=)": lambda: torch.cat(flat, out=out)}
+    )
 
 
 @case("extra", "snapshot 300 x 1 kB", "assign", shapes=SMALL)
 @case("extra", "snapshot ResNet-50", "assign", shapes=RESNET)
 def snapshot(shapes):
     weights = tensors(shapes, 0)
-    return Contest(lambda: tm.assign(weights), {"_foreach_clone": lambda: torch._foreach_clone(weights)})
+    return Contest(
+        lambda: tm.assign(weights), {"_foreach_clone": lambda: torch._foreach_clone(weights)}
+    )
 
 
 @case("extra", "copy 4 MB", "copy_to", count=MB)

@@ -33,17 +33,32 @@ def extremes(name, operators):
     """Registers a builder for other spreads of ids, and other widths."""
 
     def register(build):
-        for spread, width in [("uniform", 64), ("same", 64), ("Zipf", 1), ("uniform", 8), ("Zipf", 1024)]:
+        for spread, width in [
+            ("uniform", 64),
+            ("same", 64),
+            ("Zipf", 1),
+            ("uniform", 8),
+            ("Zipf", 1024),
+        ]:
             count = 200_000 if width < 1024 else 20_000
             title = f"{name} {count // 1000}k {spread} x {width}"
-            case("sparse extremes", title, operators, count=count, spread=spread, width=width)(build)
+            case("sparse extremes", title, operators, count=count, spread=spread, width=width)(
+                build
+            )
         return build
 
     return register
 
 
 @extremes("merge", "merge_rows")
-@case("sparse extremes", "merge 200k uniform of height 2**40", "merge_rows", count=200_000, spread="uniform", height=2**40)
+@case(
+    "sparse extremes",
+    "merge 200k uniform of height 2**40",
+    "merge_rows",
+    count=200_000,
+    spread="uniform",
+    height=2**40,
+)
 @case("sparse", "merge 200k Zipf rows x 64", "merge_rows", count=200_000)
 @case("sparse", "merge 40k Zipf rows x 64", "merge_rows", count=40_000)
 def merge(count, spread="Zipf", width=64, height=HEIGHT):
@@ -51,7 +66,9 @@ def merge(count, spread="Zipf", width=64, height=HEIGHT):
     x = tm.SelectedRows(rows, value, height)
 
     def coalesce():
-        merged = torch.sparse_coo_tensor(rows[None], value, x.shape, check_invariants=False).coalesce()
+        merged = torch.sparse_coo_tensor(
+            rows[None], value, x.shape, check_invariants=False
+        ).coalesce()
         return merged.indices()[0], merged.values()
 
     peers = {"sort + embedding_bag": lambda: sort_and_bag(rows, value), "coalesce": coalesce}
@@ -79,7 +96,11 @@ def lookup(count, spread="Zipf", width=64):
     height = min(HEIGHT, 64 * HEIGHT // width)
     bags, table = histories(count, spread, height), as_torch(random((height, width)))
     data, offsets = bags.data, bags.offsets
-    peers = {"embedding_bag": lambda: embedding_bag(data, table, offsets, mode="sum", include_last_offset=True)}
+    peers = {
+        "embedding_bag": lambda: embedding_bag(
+            data, table, offsets, mode="sum", include_last_offset=True
+        )
+    }
     return Contest(lambda: tm.lookup(table, bags), peers, tolerance=SUMS)
 
 
@@ -87,12 +108,16 @@ def lookup(count, spread="Zipf", width=64):
 def lookup_grad():
     bags, grad = histories(1024 * 40, "Zipf", HEIGHT), as_torch(random((1024, 64)))
     data, lengths = bags.data, bags.lengths
-    peers = {"sort + embedding_bag": lambda: sort_and_bag(data, grad, torch.repeat_interleave(lengths))}
+    peers = {
+        "sort + embedding_bag": lambda: sort_and_bag(data, grad, torch.repeat_interleave(lengths))
+    }
     return Contest(lambda: tm.lookup_grad(grad, bags, HEIGHT), peers, tolerance=SUMS)
 
 
 def csr():
-    matrix = scipy.sparse.random_array((100_000, 50_000), density=0.001, format="csr", dtype="f4", rng=0)
+    matrix = scipy.sparse.random_array(
+        (100_000, 50_000), density=0.001, format="csr", dtype="f4", rng=0
+    )
     return matrix, tm.wrap(matrix), generator().integers(0, 100_000, 512)
 
 
@@ -105,7 +130,9 @@ def csr_rows():
 @case("sparse", "512 rows of a CSR matrix, densified", "take to_dense")
 def csr_rows_densified():
     matrix, ours, index = csr()
-    return Contest(lambda: tm.to_dense(tm.take(ours, index)), {"SciPy": lambda: matrix[index].toarray()})
+    return Contest(
+        lambda: tm.to_dense(tm.take(ours, index)), {"SciPy": lambda: matrix[index].toarray()}
+    )
 
 
 @case("sparse", "CSR to CSC", "to_sparse")
@@ -119,5 +146,8 @@ def dense_to_csr():
     dense = random((2000, 2000))
     dense[dense < 0.95] = 0
     tensor = as_torch(dense)
-    peers = {"SciPy": lambda: scipy.sparse.csr_array(dense), "to_sparse_csr": lambda: tm.wrap(tensor.to_sparse_csr())}
+    peers = {
+        "SciPy": lambda: scipy.sparse.csr_array(dense),
+        "to_sparse_csr": lambda: tm.wrap(tensor.to_sparse_csr()),
+    }
     return Contest(lambda: tm.to_sparse(dense), peers)

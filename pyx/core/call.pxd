@@ -3,6 +3,7 @@ from cpython.ref cimport Py_INCREF, PyObject
 from libc.stdint cimport int64_t
 
 from .moves cimport Move
+from .pool cimport IS_SANITIZED
 from .views cimport View
 
 cdef enum:
@@ -64,6 +65,8 @@ cdef str path_of(const Place* place)
 cdef inline void* scratch(Call call, int64_t nbytes) except NULL:
     """Uninitialised, 16-byte-aligned memory that lasts as long as the call."""
     cdef char* start = call.free_start
+    if IS_SANITIZED:
+        return call.new_chunk(nbytes)
     nbytes = (nbytes + 15) & -16
     if nbytes > call.free_end - start:
         return call.new_chunk(nbytes)

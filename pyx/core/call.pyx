@@ -49,7 +49,7 @@ cdef class Call:
 
     cdef void* new_chunk(self, int64_t nbytes) except NULL:
         cdef int64_t shared_nbytes = min(4 * self.chunk_nbytes, <int64_t>LARGEST_SHARED_CHUNK)
-        cdef bint is_shared = 2 * nbytes <= shared_nbytes
+        cdef bint is_shared = 2 * nbytes <= shared_nbytes and not IS_SANITIZED
         cdef char* chunk = pool_allocate(shared_nbytes if is_shared else nbytes + CHUNK_HEADER)
         (<void**>chunk)[0] = self.later_chunks
         self.later_chunks = chunk

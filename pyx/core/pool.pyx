@@ -117,6 +117,7 @@ cdef char* pool_allocate(int64_t nbytes) except NULL:
     cdef int first, candidate
     if 0 <= nbytes < <int64_t>1 << 60:
         first = size_class(nbytes, &capacity)
+        capacity = nbytes if IS_SANITIZED else capacity
         lock()
         for candidate in range(first, first + CLASSES_SEARCHED):
             if free_by_size[candidate].next != &free_by_size[candidate]:
@@ -142,7 +143,7 @@ cdef void pool_release(void* data) noexcept nogil:
     cdef int64_t capacity = block.capacity
     lock()
     in_use -= capacity
-    if capacity > cache_limit:
+    if capacity > cache_limit or IS_SANITIZED:
         unlock()
         free(block)
         return

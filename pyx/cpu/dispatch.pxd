@@ -28,7 +28,9 @@ ctypedef void (*Walk)(
 
 cdef struct Loops:
     # Between `count` <= TILE contiguous, aligned, real items of a dtype and of a work dtype.
-    void (*to_work)(void* tile, int work, const void* items, int dtype, int64_t count) noexcept nogil
+    void (*to_work)(
+        void* tile, int work, const void* items, int dtype, int64_t count
+    ) noexcept nogil
     void (*from_work)(
         void* items, int dtype, const void* tile, int work, int64_t count
     ) noexcept nogil

@@ -7,7 +7,14 @@ from ..core.dtypes cimport itemsize
 from ..core.moves cimport ASSIGN, DST, SRC
 from .dispatch cimport BY_BLOCKS, BY_ROWS, Worker, loops
 from .threads cimport run_chunks, team_size
-from .vectors cimport LINE, NON_IEEE_MODES, bytes_to_line, finish_streaming, float_mode, set_float_mode
+from .vectors cimport (
+    LINE,
+    NON_IEEE_MODES,
+    bytes_to_line,
+    finish_streaming,
+    float_mode,
+    set_float_mode,
+)
 from .walks cimport TILE_NBYTES, choose_walk
 
 cdef enum:

@@ -15,7 +15,7 @@ ctypedef fused item_t:
 cdef inline void copy_spaced_items(
     char* dst, int64_t dst_stride, const char* src, int64_t src_stride, int64_t count, int size
 ) noexcept nogil:
-    cdef int64_t i
+    cdef int64_t i, _
     # The compiler vectorises the constant strides: reversal, and every second item.
     if dst_stride == size and src_stride == -size:
         for i in range(count):
@@ -24,11 +24,11 @@ cdef inline void copy_spaced_items(
         for i in range(count):
             memcpy(dst + i * size, src + 2 * i * size, size)
     else:
-        for i in range(count & 3):
+        for _ in range(count & 3):
             memcpy(dst, src, size)
             dst += dst_stride
             src += src_stride
-        for i in range(count >> 2):
+        for _ in range(count >> 2):
             memcpy(dst, src, size)
             memcpy(dst + dst_stride, src + src_stride, size)
             memcpy(dst + 2 * dst_stride, src + 2 * src_stride, size)

@@ -168,7 +168,9 @@ cdef int select_level(
     return 0
 
 
-cdef int select(Call call, Selection* selection, tuple levels, int64_t rows, Table chosen) except -1:
+cdef int select(
+    Call call, Selection* selection, tuple levels, int64_t rows, Table chosen
+) except -1:
     """Selects the sequences at checked positions. The time follows what is selected."""
     cdef Offsets source, following
     cdef int64_t at

@@ -52,7 +52,9 @@ cdef void count_digits(void* job, int64_t part, int _thread) noexcept nogil:
     cdef uint64_t mask = (1 << sort.digit_bits) - 1
     if sort.is_first_pass:
         for index in range(start, stop):
-            sort.words[index] = <uint64_t>sort.keys[index] << sort.payload_bits | sort.payloads[index]
+            sort.words[index] = (
+                <uint64_t>sort.keys[index] << sort.payload_bits | sort.payloads[index]
+            )
     memset(buckets, 0, sizeof(int64_t) << sort.digit_bits)
     for index in range(start, stop):
         buckets[sort.words[index] >> sort.shift & mask] += 1

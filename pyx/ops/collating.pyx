@@ -62,7 +62,9 @@ def collate(
         raise call.relocated(error) from None
     named = {*padded, *packed}
     if len(named) < len(padded) + len(packed):
-        raise call.error(ValueError, f"{min(packed & set(padded), key=str)} is in both pad and ragged")
+        raise call.error(
+            ValueError, f"{min(packed & set(padded), key=str)} is in both pad and ragged"
+        )
     cdef tuple items = items_of(call, "samples", samples)
     cdef Column* columns = columns_of(call, "samples", items, &tree, named)
     cdef list results = [], paths = [None] * tree.leaf_count

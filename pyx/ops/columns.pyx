@@ -4,7 +4,7 @@ from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.string cimport memcpy
 
 from ..core.call cimport hold, locate, new_table, reserve_axes, scratch
-from ..core.dtypes cimport NO_DTYPE, itemsize
+from ..core.dtypes cimport NO_DTYPE
 from ..core.moves cimport ABSENT, DST, SRC, Side, start_of
 from ..core.views cimport (
     ENCODING,
@@ -42,7 +42,8 @@ cdef int column_over(Call call, Column* column, const char* argument, tuple item
     column.argument, column.place, column.in_tree = argument, NULL, False
     column.count = len(items)
     column.values = <PyObject**>scratch(call, column.count * sizeof(PyObject*))
-    memcpy(column.values, PySequence_Fast_ITEMS(<object>hold(call, items)), column.count * sizeof(PyObject*))
+    hold(call, items)
+    memcpy(column.values, PySequence_Fast_ITEMS(items), column.count * sizeof(PyObject*))
     return 0
 
 
@@ -214,7 +215,9 @@ cdef int place_alone(
     return 0
 
 
-cdef View* item_of(Call call, const View* operand, const View* dst, int64_t at, View* item) except NULL:
+cdef View* item_of(
+    Call call, const View* operand, const View* dst, int64_t at, View* item
+) except NULL:
     broadcast(call, operand, dst, item)
     item.data += at * item.byte_strides[0]
     item[0] = trailing(item, 1)

@@ -50,7 +50,9 @@ cdef object compress_rows(Call call, const View* dense, int dtype, int framework
     cdef View row = trailing(dense, 1)
     cdef Table rows
     find_nonzero_rows(call, dense, &rows)
-    value = gather(call, &row, Side(rows.items, dense.byte_strides[0], 0), rows.count, dtype, framework)
+    value = gather(
+        call, &row, Side(rows.items, dense.byte_strides[0], 0), rows.count, dtype, framework
+    )
     structure = (publish(call, rows, INT64, framework),)
     return new_structured(SelectedRows, value, structure, (dense.shape[0],))
 
@@ -73,9 +75,12 @@ cdef object compress_matrix(Call call, const View* dense, str format, int dtype,
     cdef int index_dtype = index_dtype_for(INT32, max(indices.count, lines.shape[0], width))
     values = gather(call, &element, Side(places, 1, 0), indices.count, dtype, framework)
     structure = (
-        publish(call, indptr, index_dtype, framework), publish(call, indices, index_dtype, framework)
+        publish(call, indptr, index_dtype, framework),
+        publish(call, indices, index_dtype, framework),
     )
-    return new_structured(SparseMatrix, values, structure, ((dense.shape[0], dense.shape[1]), format))
+    return new_structured(
+        SparseMatrix, values, structure, ((dense.shape[0], dense.shape[1]), format)
+    )
 
 
 cdef inline bint is_plain(const View* view) noexcept:

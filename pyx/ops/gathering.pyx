@@ -129,7 +129,9 @@ cdef object take_structured(
     cdef int64_t total = selection.offsets[chosen.count]
     values = None
     if not stays_pattern(src, dtype, effect):
-        values = gather_segments(call, &src.view, chosen, &selection, dtype, framework, effect, NULL)
+        values = gather_segments(
+            call, &src.view, chosen, &selection, dtype, framework, effect, NULL
+        )
     structure = (
         publish(call, selection.levels[0], index_dtype_for(indptr.dtype, total), framework),
         gather_segments(

@@ -4,7 +4,11 @@ from ..read.leaves cimport Leaf
 from ..read.trees cimport Tree
 from .columns cimport Column
 
-cdef Column* columns_of(Call call, const char* argument, tuple trees, Tree* tree, set stops=*) except NULL
-cdef object stack_column(Call call, const Column* column, const Options* options, const Leaf* out, int axis)
+cdef Column* columns_of(
+    Call call, const char* argument, tuple trees, Tree* tree, set stops=*
+) except NULL
+cdef object stack_column(
+    Call call, const Column* column, const Options* options, const Leaf* out, int axis
+)
 cdef object join_rows(Call call, const Column* column, int dtype, int framework, const Leaf* out)
 cdef tuple join_levels(Call call, const Column* column, int depth, int framework)

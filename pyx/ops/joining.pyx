@@ -20,7 +20,13 @@ from ..index.tables cimport (
     read_vector,
 )
 from ..plan.lowering cimport Effect, add_move, run_moves
-from ..plan.options cimport effect_on, read_count, read_options, read_result_options, require_scaled_leaf
+from ..plan.options cimport (
+    effect_on,
+    read_count,
+    read_options,
+    read_result_options,
+    require_scaled_leaf,
+)
 from ..plan.outputs cimport (
     Outputs,
     finish_tree,
@@ -91,7 +97,9 @@ cdef object stack_column(
 ):
     cdef int dtype = joined_dtype(call, column, options, out, NO_AXIS, axis, {"axis": axis})
     cdef const View* item = column.views
-    cdef View result = View(NULL, NULL, NULL, 0, item.ndim + 1, dtype, 0, joined_framework(column, options))
+    cdef View result = View(
+        NULL, NULL, NULL, 0, item.ndim + 1, dtype, 0, joined_framework(column, options)
+    )
     cdef Effect effect = effect_on(options, ASSIGN, dtype, column.in_tree)
     cdef View operands[2]
     cdef int at
@@ -165,7 +173,9 @@ cdef tuple join_levels(Call call, const Column* column, int depth, int framework
     return publish_levels(call, joined_offsets(call, column, depth), depth, framework)
 
 
-cdef object join_matrices(Call call, const Column* column, const Leaf* first, int dtype, int framework):
+cdef object join_matrices(
+    Call call, const Column* column, const Leaf* first, int dtype, int framework
+):
     cdef Table indptr = joined_offsets(call, column, 1)[0]
     cdef int64_t total = indptr.items[indptr.count - 1], at
     cdef int index_dtypes[2]
@@ -186,7 +196,8 @@ cdef object join_matrices(Call call, const Column* column, const Leaf* first, in
     structure = (
         publish(call, indptr, index_dtype_for(index_dtypes[0], total), framework),
         join_rows(
-            call, &indices, index_dtype_for(index_dtypes[1], total), index_framework(framework), NULL
+            call, &indices, index_dtype_for(index_dtypes[1], total), index_framework(framework),
+            NULL,
         ),
     )
     shape = (indptr.count - 1, first.shape[1])
@@ -211,7 +222,9 @@ cdef object concat_column(
     return new_structured(LoDTensor, join_rows(call, column, dtype, framework, out), levels, ())
 
 
-cdef object join(Call call, object values, object axis_value, object out, Options* options, bint stacks):
+cdef object join(
+    Call call, object values, object axis_value, object out, Options* options, bint stacks
+):
     cdef Tree tree
     cdef Outputs outputs
     cdef int64_t at
@@ -231,7 +244,9 @@ cdef object join(Call call, object values, object axis_value, object out, Option
         if stacks:
             results.append(stack_column(call, &columns[at], options, output_at(&outputs, at), axis))
         else:
-            results.append(concat_column(call, &columns[at], options, output_at(&outputs, at), axis))
+            results.append(
+                concat_column(call, &columns[at], options, output_at(&outputs, at), axis)
+            )
     require_scaled_leaf(call, options, tree.is_lone or call.has_floating_result)
     run_moves(call)
     return finish_tree(call, &tree, results, were_csc, out)
@@ -249,7 +264,9 @@ def stack(
     return join(call, values, axis, out, &options, True)
 
 
-def concat(values, axis=0, *, out=None, dtype=None, device=None, framework=None, casting="same_kind"):
+def concat(
+    values, axis=0, *, out=None, dtype=None, device=None, framework=None, casting="same_kind"
+):
     """Joins dense values along an axis, or ragged and sparse ones along the first; trees too."""
     cdef Call call = begin("concat")
     cdef Options options

@@ -81,7 +81,9 @@ cdef int sum_into(Call call, const View* result, const View* src, Sums sums) exc
     return run_moves(call)
 
 
-def lookup(table, ids, *, reduce="sum", dtype=None, device=None, framework=None, casting="same_kind"):
+def lookup(
+    table, ids, *, reduce="sum", dtype=None, device=None, framework=None, casting="same_kind"
+):
     """The "sum" or "mean" of the table's rows for each sequence of ragged `ids`; zeros if empty."""
     cdef Call call = begin("lookup")
     cdef Options options
@@ -91,8 +93,8 @@ def lookup(table, ids, *, reduce="sum", dtype=None, device=None, framework=None,
     read_result_options(call, &options, dtype, device, framework)
     read_bags(call, &bags, "table", table, ids, reduce, &options)
     check_indices(call, bags.members, bags.rows.shape[0])
-    sums.count, sums.offsets, sums.divisors = bags.offsets.count - 1, bags.offsets.items, bags.divisors
-    sums.src = Side(bags.members.items, 0, 0)
+    sums.count, sums.offsets = bags.offsets.count - 1, bags.offsets.items
+    sums.src, sums.divisors = Side(bags.members.items, 0, 0), bags.divisors
     cdef View result = with_rows(call, &bags.rows.view, sums.count, bags.dtype, bags.framework)
     array = allocate(call, &result)
     sum_into(call, &result, &bags.rows.view, sums)
@@ -113,7 +115,9 @@ cdef int divide_rows(Call call, View* rows, const int64_t* divisors, int result_
     divided.dtype = sum_dtype(result_dtype, rows.dtype)
     lay_out(call, &divided)
     divided.data = <char*>scratch(call, nbytes(&divided))
-    sum_into(call, &divided, rows, Sums(count, one_each, Side(NULL, 0, 0), Side(NULL, 0, 0), divisors))
+    sum_into(
+        call, &divided, rows, Sums(count, one_each, Side(NULL, 0, 0), Side(NULL, 0, 0), divisors)
+    )
     rows[0] = divided
     return 0
 
@@ -136,7 +140,9 @@ def lookup_grad(
     cdef View rows = bags.rows.view
     locate(call, "grad")
     if rows.shape[0] != count:
-        raise call.error(ValueError, f"expected {count} rows, one for each sequence, got {rows.shape[0]}")
+        raise call.error(
+            ValueError, f"expected {count} rows, one for each sequence, got {rows.shape[0]}"
+        )
     if bags.divisors != NULL:
         divide_rows(call, &rows, bags.divisors, bags.dtype)
     cdef int64_t* owners = owners_of(call, bags.offsets.items, count)

@@ -57,7 +57,9 @@ def positions(ragged):
     for at in range(longest):
         counting[at] = at
     cdef View position = View(<char*>counting, NULL, NULL, 1, 0, INT64, 0, NUMPY)
-    cdef View result = View(NULL, leaf.shape, NULL, 0, 1, INT64, 0, index_framework(leaf.view.framework))
+    cdef View result = View(
+        NULL, leaf.shape, NULL, 0, 1, INT64, 0, index_framework(leaf.view.framework)
+    )
     cdef Segments* segments = new_segments(call, offsets.count - 1, offsets.items)
     segments.sides[SRC] = Side(NULL, 0, sizeof(int64_t))
     array = allocate(call, &result)

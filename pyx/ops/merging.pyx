@@ -33,10 +33,11 @@ from .columns cimport (
 
 
 cdef object merged_rows(
-    Call call, const Groups* groups, const View* src, int64_t byte_stride, int64_t height, int dtype,
+    Call call, const Groups* groups, const View* src, int64_t byte_stride, int64_t height,
+    int dtype,
     int framework,
 ):
-    """`SelectedRows` of each group's sum. A member times `byte_stride` is a row's place in `src`."""
+    """`SelectedRows` of each group's sum. A member's row is `byte_stride` times it into `src`."""
     cdef View result = with_rows(call, src, groups.count, dtype, framework)
     value = allocate(call, &result)
     cdef View dst_row = trailing(&result, 1), src_row = trailing(src, 1)
@@ -105,7 +106,9 @@ def merge_rows(x, *, dtype=None, device=None, framework=None, casting="same_kind
     read_options(call, &options, casting)
     read_result_options(call, &options, dtype, device, framework)
     x = listed(x)
-    column_over(call, &column, "x", items_of(call, "x", x) if type_info(x).role == SEQUENCE else (x,))
+    column_over(
+        call, &column, "x", items_of(call, "x", x) if type_info(x).role == SEQUENCE else (x,)
+    )
     if column.count == 0:
         raise call.error(ValueError, "expected at least one value, got none")
     read_column(call, &column, False)

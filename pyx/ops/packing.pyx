@@ -14,7 +14,14 @@ from ..plan.outputs cimport new_structured
 from ..plan.results cimport allocate, deliver
 from ..read.arrays cimport type_name
 from ..read.roles cimport DENSE, RAGGED, SEQUENCE, type_info
-from .columns cimport column_over, items_of, joined_dtype, joined_framework, offsets_along, read_column
+from .columns cimport (
+    column_over,
+    items_of,
+    joined_dtype,
+    joined_framework,
+    offsets_along,
+    read_column,
+)
 from .joining cimport join_rows
 
 cdef enum:
@@ -76,12 +83,15 @@ cdef object pack_column(Call call, Column* column, const Options* options, dict 
     cdef View empty = View(NULL, &zero, NULL, 0, 1, dtype_of_nothing(options, INT64), 0, framework)
     if column.count:
         data = join_rows(
-            call, column, joined_dtype(call, column, options, NULL, 0, PACKED, attrs), framework, NULL
+            call, column, joined_dtype(call, column, options, NULL, 0, PACKED, attrs), framework,
+            NULL,
         )
     else:
         data = allocate(call, &empty)
     offsets_along(call, column, 0, &levels[depth])
-    structure = tuple([publish(call, levels[level], INT64, framework) for level in range(depth + 1)])
+    structure = tuple(
+        [publish(call, levels[level], INT64, framework) for level in range(depth + 1)]
+    )
     return new_structured(LoDTensor, data, structure, ())
 
 

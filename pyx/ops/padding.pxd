@@ -17,5 +17,6 @@ cdef int read_padding(
     Call call, Padding* padding, value, length, max_length, multiple_of, side, time_major
 ) except -1
 cdef object pad_column(
-    Call call, Column* column, const Padding* padding, Options* options, Outputs* outputs, dict attrs
+    Call call, Column* column, const Padding* padding, Options* options, Outputs* outputs,
+    dict attrs,
 )

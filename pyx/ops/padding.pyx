@@ -181,7 +181,8 @@ cdef object lay_out_padded(
 
 
 cdef object pad_column(
-    Call call, Column* column, const Padding* padding, Options* options, Outputs* outputs, dict attrs
+    Call call, Column* column, const Padding* padding, Options* options, Outputs* outputs,
+    dict attrs,
 ):
     cdef const Leaf* out = outputs.leaves
     cdef View result = View(NULL, NULL, NULL, 1, 0, INT64, 0, NUMPY)
@@ -227,7 +228,9 @@ cdef int padded_dtype(Call call, const Leaf* x, const Options* options, const Le
     return dtype
 
 
-cdef object pad_ragged(Call call, object value, const Padding* padding, Options* options, Outputs* outputs):
+cdef object pad_ragged(
+    Call call, object value, const Padding* padding, Options* options, Outputs* outputs
+):
     cdef Segments* segments
     cdef Table offsets
     cdef Leaf x

@@ -85,7 +85,9 @@ cdef list split_leaf(Call call, Leaf* leaf, int axis, Table offsets):
     start_key(&key, call, axis)
     add_leaf(&key, leaf, MAX_RANK)
     if recall(&key) == UNKNOWN:
-        attrs = {"sizes": [offsets.items[at + 1] - offsets.items[at] for at in range(offsets.count - 1)]}
+        attrs = {
+            "sizes": [offsets.items[at + 1] - offsets.items[at] for at in range(offsets.count - 1)]
+        }
         consult(call, &key, {"value": [named(call, "value", leaf)]}, attrs | {"axis": axis}, False)
     locate(call, "value", leaf.place)
     axis += leaf.ndim if axis < 0 else 0

@@ -97,7 +97,9 @@ def to_steps(x, *, dtype=None, device=None, framework=None, casting="same_kind")
         if inner:
             chosen = items_at(call, &order, step, count)
             select(call, &selection, inner, leaf.shape[0], chosen)
-            data = gather_segments(call, &leaf.view, chosen, &selection, result_dtype, target, NULL, NULL)
+            data = gather_segments(
+                call, &leaf.view, chosen, &selection, result_dtype, target, NULL, NULL
+            )
             levels = publish_levels(call, selection.levels, selection.depth, target)
             steps.append(new_structured(LoDTensor, data, levels, ()))
             continue
@@ -118,7 +120,9 @@ cdef int check_steps(Call call, const Column* steps, const Schedule* order) exce
         raise call.error(ValueError, f"the lengths need {order.steps} steps, got {steps.count}")
     for step in range(steps.count):
         count = still_running(order, step, count)
-        found = len(<object>steps.values[step]) if steps.is_structured else steps.views[step].shape[0]
+        found = steps.views[step].shape[0]
+        if steps.is_structured:
+            found = len(<object>steps.values[step])
         if found != count:
             locate(call, "steps", NULL, step)
             raise call.error(ValueError, f"the lengths need {count} items here, got {found}")
@@ -140,7 +144,9 @@ cdef tuple interleave_levels(
             source.items[order.starts[at] + step] = done + at
         done += count
         rows[0] += steps.views[step].shape[0]
-    select(call, &selection, <tuple>hold(call, join_levels(call, steps, depth, NUMPY)), rows[0], source)
+    select(
+        call, &selection, <tuple>hold(call, join_levels(call, steps, depth, NUMPY)), rows[0], source
+    )
     starts[0] = selection.offsets
     return publish_levels(call, selection.levels, depth, framework)
 
@@ -151,14 +157,17 @@ cdef Segments* ragged_step(
     """The segments of one ragged step, with each item replaced by its first row in the batch."""
     cdef Table everything = Table(new_table(call, items.count), items.count)
     cdef Selection own
-    cdef int64_t at
+    cdef int64_t at, item
     for at in range(items.count):
         everything.items[at] = at
-    select(call, &own, (<object>steps.values[step])._structure, steps.views[step].shape[0], everything)
+    select(
+        call, &own, (<object>steps.values[step])._structure, steps.views[step].shape[0], everything
+    )
     for at in range(items.count):
-        if own.offsets[at + 1] - own.offsets[at] != starts[items.items[at] + 1] - starts[items.items[at]]:
+        item = items.items[at]
+        if own.offsets[at + 1] - own.offsets[at] != starts[item + 1] - starts[item]:
             raise call.error(ValueError, "its offsets changed during the call")
-        items.items[at] = starts[items.items[at]]
+        items.items[at] = starts[item]
     cdef Segments* segments = new_segments(call, items.count, own.offsets)
     cdef int64_t stride = steps.views[step].byte_strides[0]
     segments.sides[SRC] = Side(own.starts, stride, stride)
@@ -192,7 +201,9 @@ def from_steps(steps, lengths, *, dtype=None, device=None, framework=None, casti
     check_steps(call, &column, &order)
     if column.is_structured:
         leaf_at(call, &column, 0, &first)
-        inner = interleave_levels(call, &column, &order, first.lod_level, rows, target, &starts, &rows)
+        inner = interleave_levels(
+            call, &column, &order, first.lod_level, rows, target, &starts, &rows
+        )
     if column.count:
         result = with_rows(call, column.views, rows, result.dtype, target)
     data = allocate(call, &result)

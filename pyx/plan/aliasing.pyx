@@ -48,7 +48,7 @@ cdef bint overlaps_itself(Call call, const View* view) except -1:
         return False
     # Two indices first differ on some axis, and only their difference matters.
     array = as_ndarray(call, view)
-    for axis in range(view.ndim):
+    for _ in range(view.ndim):
         if np.shares_memory(array[:1], array[1:]):
             return True
         array = array[0, ...]

@@ -27,7 +27,9 @@ cdef extern from * nogil:
     bint multiply_overflows "__builtin_mul_overflow"(int64_t, int64_t, int64_t*)
 
 
-cdef void describe_transform(Call call, Transform* transform, const View** views, int action) noexcept:
+cdef void describe_transform(
+    Call call, Transform* transform, const View** views, int action
+) noexcept:
     cdef int dst = views[DST].dtype, src = views[SRC].dtype, operand
     cdef bint has_floats = False
     for operand in range(OPERANDS):

@@ -117,7 +117,9 @@ cdef object new_structured(object cls, object elements, tuple structure, tuple s
 
 cdef View with_rows(Call call, const View* like, int64_t count, int dtype, int framework) except *:
     """The shape, dtype and framework of a result that has `count` rows like a view's."""
-    cdef View result = View(NULL, new_table(call, like.ndim), NULL, 0, like.ndim, dtype, 0, framework)
+    cdef View result = View(
+        NULL, new_table(call, like.ndim), NULL, 0, like.ndim, dtype, 0, framework
+    )
     cdef int axis
     for axis in range(like.ndim):
         result.shape[axis] = like.shape[axis] if axis else count

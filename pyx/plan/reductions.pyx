@@ -60,7 +60,9 @@ cdef int add_reduction(
 
 cdef Sums empty_sums(Call call, int64_t capacity, bint divides) except *:
     """Room for a list of sums whose destinations are byte offsets."""
-    cdef Sums sums = Sums(0, new_table(call, capacity + 1), Side(NULL, 1, 0), Side(NULL, 0, 0), NULL)
+    cdef Sums sums = Sums(
+        0, new_table(call, capacity + 1), Side(NULL, 1, 0), Side(NULL, 0, 0), NULL
+    )
     (<int64_t*>sums.offsets)[0] = 0
     sums.dst.index = new_table(call, capacity)
     if divides:
@@ -141,7 +143,8 @@ cdef int add_scattered(
         effect.scale != NULL and is_inexact(effect.scale.dtype)
     )
     # Adding row by row is right wherever no precision is lost between one row and the next.
-    if effect.action != ADD or not has_floats or work == component(dst_row.dtype) and is_inexact(work):
+    cdef bint keeps_width = is_inexact(work) and work == component(dst_row.dtype)
+    if effect.action != ADD or not has_floats or keeps_width:
         segments = new_segments(call, count, NULL)
         segments.sides[DST], segments.sides[SRC] = dst, src
         segments.may_repeat = True
@@ -160,4 +163,6 @@ cdef int add_scattered(
         for at in range(count):
             groups.members[at] = src.index[groups.members[at]]
     dst.index, src.index = groups.keys, groups.members
-    return add_sums(call, Sums(groups.count, groups.offsets, dst, src, NULL), dst_row, src_row, effect)
+    return add_sums(
+        call, Sums(groups.count, groups.offsets, dst, src, NULL), dst_row, src_row, effect
+    )

@@ -159,7 +159,7 @@ cdef int check_exportable(Call call, const View* view, object kind) except -1:
         # PyTorch aborts the process on a negative stride.
         elif view.byte_strides[axis] < 0 or view.byte_strides[axis] % itemsize(view.dtype):
             raise call.error(
-                kind, f"a view with a stride of {view.byte_strides[axis]} bytes must be copied first"
+                kind, f"a stride of {view.byte_strides[axis]} bytes needs a copy first"
             )
     return 0
 

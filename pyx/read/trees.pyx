@@ -163,7 +163,7 @@ cdef object key_mismatch(Call call, const Node* node, object other):
 cdef int match(Call call, const Node** cursor, object other, PyObject*** leaves) except -1:
     cdef const Node* node = cursor[0]
     cdef PyObject* child
-    cdef int64_t position
+    cdef int64_t position, _
     cursor[0] = node.next
     if not is_container(node.role):
         leaves[0][0] = hold(call, other)
@@ -195,7 +195,7 @@ cdef int match(Call call, const Node** cursor, object other, PyObject*** leaves)
         keyed = dict(other.items())
     if len(keyed) != node.child_count:
         raise key_mismatch(call, node, other)
-    for position in range(node.child_count):
+    for _ in range(node.child_count):
         child = PyDict_GetItemWithError(keyed, <object>cursor[0].place.key)
         if child == NULL:
             raise key_mismatch(call, node, other)
@@ -282,12 +282,13 @@ cdef class TreeLayout:
         self, value, str operator, str argument, bint number_lists_are_leaves=False,
         bint collections_are_leaves=False,
     ):
-        cdef int leaves = NUMBER_LISTS * number_lists_are_leaves | COLLECTIONS * collections_are_leaves
+        cdef int leaves = NUMBER_LISTS * number_lists_are_leaves
+        leaves |= COLLECTIONS * collections_are_leaves
         self.call = begin(operator)
-        self.locate(argument)
+        self.name_argument(argument)
         flatten_tree(self.call, listed(value), &self.tree, leaves)
 
-    cdef locate(self, str argument):
+    cdef name_argument(self, str argument):
         locate(self.call, <bytes>hold(self.call, argument.encode()))
 
     @property
@@ -322,7 +323,7 @@ cdef class TreeLayout:
         """What another tree holds at each of this one's leaves."""
         cdef int64_t count = self.tree.leaf_count, index
         cdef PyObject** leaves = <PyObject**>scratch(self.call, count * sizeof(PyObject*))
-        self.locate(argument)
+        self.name_argument(argument)
         match_tree(self.call, &self.tree, listed(other), leaves)
         return [<object>leaves[index] for index in range(count)]
 

@@ -42,7 +42,9 @@ def native_probes() -> dict[str, int] | None:
             for name, symbol in _PROBES.items()
         }
         sample = Tensor.__new__(Tensor)
-        words = (ctypes.c_size_t * (torch._C.TensorBase.__basicsize__ // 8)).from_address(id(sample))
+        words = (ctypes.c_size_t * (torch._C.TensorBase.__basicsize__ // 8)).from_address(
+            id(sample)
+        )
         return {**found, "handle_offset": 8 * list(words).index(sample._cdata)}
     except (OSError, AttributeError, ValueError):
         return None

@@ -45,7 +45,7 @@ def _allocate(operator: str, output: Output, framework: str) -> Any:
     value = source.value
     count = shape[0] if source.kind == "lod_tensor" else len(value._structure[-1])
     elements = new_array((count, *shape[fixed_axes:]), output.dtype, framework, operator)
-    index_framework = framework if framework in ("torch", "paddle") else "numpy"
+    index_framework: Any = framework if framework in ("torch", "paddle") else "numpy"
     return value._like(elements, assign(value._structure, framework=index_framework))
 
 
@@ -98,7 +98,7 @@ def run_kernel(
     }
     outputs = RuntimeContext(schema, inputs, attrs, output_names)._infer()
     first = next((found[0][1] for found in inputs.values() if found), None)
-    kernel = schema.kernel_for("cpu", first and first.dtype)
+    kernel = schema.kernel_for("cpu", first.dtype if first else None)
     framework = first.framework if first else "numpy"
 
     output_args: dict[str, list[BufferArg]] = {}
@@ -110,7 +110,9 @@ def run_kernel(
                 for output, value in zip(described, given, strict=True)
             ]
             inputs = {
-                each: [(name, _apart(operator, name, arg, output_args[slot])) for name, arg in found]
+                each: [
+                    (name, _apart(operator, name, arg, output_args[slot])) for name, arg in found
+                ]
                 for each, found in inputs.items()
             }
         else:

@@ -236,6 +236,8 @@ def check_call(name: str, inputs: Inputs, attrs: Mapping[str, Any], in_tree: boo
     """Runs a built-in rule for one leaf of a real call, and returns its first output's dtype."""
     schema = schema_of(name)
     known = {attr: value for attr, value in attrs.items() if attr in schema.attrs}
-    context = RuntimeContext(schema, inputs, schema.checked_attrs(known), path=() if in_tree else None)
+    context = RuntimeContext(
+        schema, inputs, schema.checked_attrs(known), path=() if in_tree else None
+    )
     first = context._infer()[schema.outputs[0]]
     return first[0].dtype if first else context.input_dtype(schema.inputs[0])

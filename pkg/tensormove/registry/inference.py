@@ -155,7 +155,9 @@ def _variables(schema: Schema, slot: str, value: Any, names: Any) -> list[tuple[
     return list(zip(names.get(slot, labels), values, strict=True))
 
 
-def _plain_variables(schema: Schema, slot: str, value: Any, names: Any) -> Sequence[tuple[str, Any]]:
+def _plain_variables(
+    schema: Schema, slot: str, value: Any, names: Any
+) -> Sequence[tuple[str, Any]]:
     """The described variables of an operator that takes no trees."""
     variables = _variables(schema, slot, value, names)
     described = [(name, _array_desc(each, schema.name, name)) for name, each in variables]
@@ -187,7 +189,9 @@ def _infer_trees(
     if not variables[leading]:
         raise ValueError(f"{schema.name}: {leading}: expected at least one value, got none")
     name, first = variables[leading][0]
-    tree = TreeLayout(first, schema.name, name, leading in schema.lists, collections_are_leaves=True)
+    tree = TreeLayout(
+        first, schema.name, name, leading in schema.lists, collections_are_leaves=True
+    )
     paths = tree.paths()
 
     def column(slot: str, name: str, value: Any) -> list[tuple[str, Any]]:
@@ -198,7 +202,9 @@ def _infer_trees(
         labels = [name + path for path in paths]
         if slot not in schema.lists and len(names.get(slot, ())) == len(paths):
             labels = names[slot]
-        return [(label, _described(x, schema.name)) for label, x in zip(labels, values, strict=True)]
+        return [
+            (label, _described(x, schema.name)) for label, x in zip(labels, values, strict=True)
+        ]
 
     columns = {slot: [column(slot, *each) for each in found] for slot, found in variables.items()}
     has_list = "out" in schema.lists
@@ -258,7 +264,9 @@ def infer_outputs(
     inputs = {
         slot: _plain_variables(schema, slot, value, names) for slot, value in arguments.items()
     }
-    outputs = StaticContext(schema, inputs, checked, None if schema.is_builtin else output_names)._describe()
+    outputs = StaticContext(
+        schema, inputs, checked, None if schema.is_builtin else output_names
+    )._describe()
     return {slot: found[0] if len(found) == 1 else found for slot, found in outputs.items()}
 
 

@@ -135,20 +135,29 @@ class Program:
         return self._descs[name]
 
     def _check_slots(self, schema: Schema, inputs: Slots, outputs: Slots) -> None:
-        for role, given, known in [("input", inputs, schema.inputs), ("output", outputs, schema.outputs)]:
+        for role, given, known in [
+            ("input", inputs, schema.inputs),
+            ("output", outputs, schema.outputs),
+        ]:
             for slot, names in given.items():
                 if slot not in known:
                     raise ValueError(f"{schema.name}: unknown {role} {slot!r}; it has {known}")
                 if not all(isinstance(name, str) for name in _names(names)):
-                    raise TypeError(f"{schema.name}: {slot}: expected variable names, got {names!r}")
+                    raise TypeError(
+                        f"{schema.name}: {slot}: expected variable names, got {names!r}"
+                    )
         for slot in schema.required:
             if not inputs.get(slot):
                 raise ValueError(f"{schema.name}: the input {slot!r} is missing")
         for slot, names in inputs.items():
             for name in _names(names):
                 if name not in self._descs:
-                    raise ValueError(f"{schema.name}: {slot}: the variable {name!r} is not declared")
-        targets = [name for names in outputs.values() for name in _names(names) if name != EMPTY_VAR]
+                    raise ValueError(
+                        f"{schema.name}: {slot}: the variable {name!r} is not declared"
+                    )
+        targets = [
+            name for names in outputs.values() for name in _names(names) if name != EMPTY_VAR
+        ]
         for name in targets:
             if targets.count(name) > 1:
                 raise ValueError(f"{schema.name}: the variable {name!r} is written twice")
@@ -166,7 +175,7 @@ class Program:
         }
         input_names = {slot: _names(names) for slot, names in inputs.items()}
         inferred = infer_outputs(schema, arguments, attrs, input_names, outputs)
-        results = {}
+        results: dict[str, VarDesc] = {}
         for slot, names in outputs.items():
             descs = inferred[slot] if isinstance(inferred[slot], list) else [inferred[slot]]
             if len(descs) != len(names) and names != [EMPTY_VAR]:
@@ -219,7 +228,9 @@ class Program:
         declared = self._declared[name]
         if not isinstance(found, VarDesc) or not declared.agrees_with(found):
             shown = found if isinstance(found, VarDesc) else type(value).__qualname__
-            raise declared.mismatch(found)(f"run: {name}: declared as {declared}, but it is {shown}")
+            raise declared.mismatch(found)(
+                f"run: {name}: declared as {declared}, but it is {shown}"
+            )
 
     def run(self, scope: Scope) -> None:
         """Checks the scope's variables, runs the operators, and only then sets the outputs."""

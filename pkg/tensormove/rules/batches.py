@@ -190,7 +190,9 @@ def to_steps(ctx: InferContext) -> None:
 
 @builtin(("steps", "lengths"), NEW_VALUE)
 def from_steps(ctx: InferContext) -> None:
-    require_kind(ctx, "steps", *(["tensor", "lod_tensor"] if ctx.has_list("steps") else ["lod_tensor_array"]))
+    require_kind(
+        ctx, "steps", *(["tensor", "lod_tensor"] if ctx.has_list("steps") else ["lod_tensor_array"])
+    )
     require_rank(ctx, "steps", 1)
     _count_of_lengths(ctx)
     set_result(ctx, "out", common_shape(ctx, "steps", 0), joined_dtype(ctx, "steps"))

@@ -47,7 +47,9 @@ def operand(value: Any) -> VarDesc:
     is_integral = isinstance(value, numbers.Integral)
     if is_integral and not -(2**63) <= value < 2**63:
         value = float(value)
-    desc = describe_value(np.asarray(value) if isinstance(value, list | tuple) else value, "")
+    desc: VarDesc | None = describe_value(
+        np.asarray(value) if isinstance(value, list | tuple) else value, ""
+    )
     if desc is None or desc.kind != "tensor":
         raise TypeError(f"expected a number or a dense array, got {value!r}")
     return desc
@@ -76,7 +78,9 @@ def require_kind(ctx: InferContext, slot: str, *kinds: str) -> str:
     found = ctx.input_kinds(slot)
     for index, kind in enumerate(found):
         if kind not in kinds:
-            raise ctx.error(TypeError, f"expected a {' or '.join(kinds)}, got a {kind}", slot, index)
+            raise ctx.error(
+                TypeError, f"expected a {' or '.join(kinds)}, got a {kind}", slot, index
+            )
     return found[0]
 
 

@@ -72,7 +72,9 @@ def _sizes(value: Iterable[Any]) -> list[int]:
     return [at_least(0)(operator.index(size)) for size in value]
 
 
-@builtin(("value",), {"sizes": Attr(_sizes), **_AXIS, **NEW_VALUE}, trees=("value",), lists=("out",))
+@builtin(
+    ("value",), {"sizes": Attr(_sizes), **_AXIS, **NEW_VALUE}, trees=("value",), lists=("out",)
+)
 def split(ctx: InferContext) -> None:
     (kind,), shape, sizes = ctx.input_kinds("value"), ctx.input_dim("value"), ctx.attrs["sizes"]
     shapes = [shape] * len(sizes)

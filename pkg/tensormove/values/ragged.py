@@ -9,6 +9,7 @@ import numpy as np
 
 from .._native.index.tables import IndexReader
 from .._native.ops.copies import tensor_move
+from ..annotations import Side
 from ..frameworks import adapter
 from .arrays import Array, as_array, as_numpy, layout, like, sliceable
 from .structured import Structured
@@ -16,8 +17,10 @@ from .structured import Structured
 
 def _levels(value: Any) -> list[Any]:
     """One level of lengths or offsets, or a list of levels, as a list of levels."""
-    is_nested = isinstance(value, list | tuple) and len(value) > 0 and (
-        isinstance(value[0], list | tuple | range) or len(getattr(value[0], "shape", ())) > 0
+    is_nested = (
+        isinstance(value, list | tuple)
+        and len(value) > 0
+        and (isinstance(value[0], list | tuple | range) or len(getattr(value[0], "shape", ())) > 0)
     )
     return list(value) if is_nested else [value]
 
@@ -174,9 +177,9 @@ class Padded(Structured):
         return self._structure[0]
 
     @property
-    def side(self) -> str:
+    def side(self) -> Side:
         """The side that the padding is on."""
-        side: str = self._settings[0]
+        side: Side = self._settings[0]
         return side
 
     @property

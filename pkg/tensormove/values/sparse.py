@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any, SupportsIndex
+from typing import Any, Literal, SupportsIndex
 
 import numpy as np
 
@@ -129,8 +129,8 @@ class SparseMatrix(Structured):
         return shape
 
     @property
-    def format(self) -> str:
-        format: str = self._settings[1]
+    def format(self) -> Literal["csr", "csc"]:
+        format: Literal["csr", "csc"] = self._settings[1]
         return format
 
     @property
@@ -149,7 +149,7 @@ class SparseMatrix(Structured):
         transposed._settings = (self.shape[::-1], "csc" if self.format == "csr" else "csr")
         return transposed
 
-    def to_format(self, format: str) -> "SparseMatrix":
+    def to_format(self, format: Literal["csr", "csc"]) -> "SparseMatrix":
         """The matrix as "csr" or "csc": itself if it is so already, else a copy."""
         from .._native.ops.compressing import to_sparse
 
@@ -179,8 +179,9 @@ class SparseMatrix(Structured):
         starts[indptr] = True
         if (starts[1:-1] | (indices[1:] > indices[:-1])).all():
             return matrix
-        other = "csc" if self.format == "csr" else "csr"
-        indptr, indices, values = matrix.to_format(other).to_format(self.format)._with_values()
+        indptr, indices, values = (
+            matrix.to_format(self.T.format).to_format(self.format)._with_values()
+        )
         indptr, indices = as_numpy(indptr), as_numpy(indices)
         starts[1:-1] |= indices[1:] != indices[:-1]
         numbers = np.concatenate([[0], np.cumsum(starts[:-1])])

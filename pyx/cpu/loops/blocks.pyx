@@ -7,7 +7,7 @@ are both always in flight.
 
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 
-from ...core.dtypes cimport itemsize, itemsize_log2
+from ...core.dtypes cimport itemsize_log2
 from ...core.moves cimport DST, OPERANDS, SRC, Axis, Move
 from ..cursors cimport Cursor, advance, copy_operands, left_in_row, seek, shift
 from ..dispatch cimport BY_BLOCKS, Worker, loops
@@ -141,7 +141,9 @@ cdef void deinterleave_channels(
         deinterleave(tile, pitch, <const item_t*>items, count, 4)
 
 
-cdef void write_columns(Outflow* out, Move* move, int64_t stop, const Worker* worker) noexcept nogil:
+cdef void write_columns(
+    Outflow* out, Move* move, int64_t stop, const Worker* worker
+) noexcept nogil:
     """Writes the tile's columns up to `stop`."""
     cdef const BlockPlan* plan = <const BlockPlan*>move.walk_plan
     cdef const Axis* across = plan.column_axes

@@ -78,25 +78,27 @@ cdef inline void sum_lanes(
         total[i] = sums[i]
 
 
+cdef inline int64_t vector_at(int i, int vectors, int64_t left, int64_t right) noexcept nogil:
+    return left + i * VECTOR if i + 1 < vectors else right - VECTOR
+
+
 cdef inline void sum_strip(
     char* total, const Pass* run, int64_t start, int64_t stop, int64_t left, int64_t right,
     int vectors, int size,
 ) noexcept nogil:
-    """Sums bytes `left` to `right` in a constant number of vectors, of which the last may overlap."""
+    """Sums bytes `left` to `right` in a constant number of vectors; the last may overlap."""
     cdef Vector sums[STRIP_VECTORS]
     cdef const char* row = source_row(run, start)
     cdef int64_t at
     cdef int i
     for i in range(vectors):
-        sums[i] = load(row + (left + i * VECTOR if i + 1 < vectors else right - VECTOR))
+        sums[i] = load(row + vector_at(i, vectors, left, right))
     for at in range(start + 1, stop):
         row = source_row(run, at)
         for i in range(vectors):
-            sums[i] = add(
-                sums[i], load(row + (left + i * VECTOR if i + 1 < vectors else right - VECTOR)), size
-            )
+            sums[i] = add(sums[i], load(row + vector_at(i, vectors, left, right)), size)
     for i in range(vectors):
-        store(total + (left + i * VECTOR if i + 1 < vectors else right - VECTOR), sums[i])
+        store(total + vector_at(i, vectors, left, right), sums[i])
 
 
 cdef inline void sum_in_strips(

@@ -23,18 +23,18 @@ cdef inline void run_whole_rows(
     cdef const Axis* row = &move.axes[0]
     cdef const int64_t* pitch = move.axes[1].byte_strides
     cdef int64_t size = itemsize(move.transform.dtypes[DST]), nbytes = row.extent * size
-    cdef int64_t ahead, i
+    cdef int64_t ahead, _
     cdef char* data[OPERANDS]
     copy_operands(data, first)
     if not (move.transform.bitwise and row.byte_strides[DST] == size == row.byte_strides[SRC]):
-        for i in range(count):
+        for _ in range(count):
             loops.span(&move.transform, data, row.byte_strides, row.extent, worker)
             shift(data, &move.axes[1], 1)
     elif worker.streams and nbytes >= SHORTEST_STREAMED_ROW:
         ahead = (1 + PREFETCH_DISTANCE // nbytes) * pitch[SRC]
         if nbytes > 8 * PREFETCH_DISTANCE:
             ahead = PREFETCH_DISTANCE
-        for i in range(count):
+        for _ in range(count):
             stream_bytes(data[DST], data[SRC], nbytes, data[SRC] + ahead)
             shift(data, &move.axes[1], 1)
     else:

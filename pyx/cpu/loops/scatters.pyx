@@ -20,13 +20,17 @@ cdef enum:
     BATCH = 2048
 
 
-cdef inline void add_row(real_t* dst, const real_t* src, real_t scale, int64_t count) noexcept nogil:
+cdef inline void add_row(
+    real_t* dst, const real_t* src, real_t scale, int64_t count
+) noexcept nogil:
     cdef int64_t i
     for i in range(count):
         dst[i] = dst[i] + src[i] * scale
 
 
-cdef inline void prefetch_rows(const Side* dst, const Side* src, char** data, int64_t row) noexcept nogil:
+cdef inline void prefetch_rows(
+    const Side* dst, const Side* src, char** data, int64_t row
+) noexcept nogil:
     prefetch(start_of(dst, data[DST], row))
     prefetch(start_of(src, data[SRC], row))
 
@@ -51,7 +55,8 @@ cdef void add_rows(
     for at in range(count):
         prefetch_rows(&dst, &src, data, rows[min(at + ROWS_AHEAD, count - 1)])
         add_row(
-            <real_t*>start_of(&dst, dst_base, rows[at]), <real_t*>start_of(&src, src_base, rows[at]),
+            <real_t*>start_of(&dst, dst_base, rows[at]),
+            <real_t*>start_of(&src, src_base, rows[at]),
             scale, width,
         )
 
@@ -109,7 +114,7 @@ cdef void run_scatter(
 ) noexcept nogil:
     cdef Side dst = move.segments.sides[DST], src = move.segments.sides[SRC]
     cdef int64_t nbytes = move.size * itemsize(move.transform.dtypes[DST])
-    cdef int64_t total = move.segments.count, shares = move.units, first = 0, count, at
+    cdef int64_t total = move.segments.count, shares = move.units, first = 0, count, share, at
     cdef int64_t rows[BATCH]
     # A streaming store could overtake a later store to the same row.
     cdef Worker in_order = Worker(NULL, False, worker.rehearses)
@@ -121,7 +126,8 @@ cdef void run_scatter(
         count = 0
         for at in range(first, min(first + BATCH, total)):
             rows[count] = at
-            count += shares == 1 or start <= share_of(dst.index[at] * dst.byte_stride, shares) < stop
+            share = share_of(dst.index[at] * dst.byte_stride, shares) if shares > 1 else 0
+            count += (start <= share) & (share < stop)
         first += BATCH
         run_batch(move, data, rows, count, &in_order)
 

@@ -33,8 +33,10 @@ cdef struct Pass:
     # The part of each row to run.
     int64_t start, stop
     int64_t row_nbytes
-    # Rows are whole and copied as bytes. A segment's rows are one run. So is its fill, of one value.
-    bint copies, chains, fills_runs
+    # Rows are whole, and copied as bytes.
+    bint copies
+    # A segment's rows are one run; and its fill is one run of one value.
+    bint chains, fills_runs
 
 
 cdef inline void locate(char** row, const Pass* run, int64_t segment) noexcept nogil:
@@ -243,7 +245,7 @@ cdef inline void copy_segments(
 cdef void run_whole_segments(const Pass* run, int64_t first, int64_t last) noexcept nogil:
     cdef const Segments* segments = run.move.segments
     cdef bint fills = segments.filler != NULL
-    cdef int64_t usual_rows = max(segments.width, segments.offsets[segments.count] // segments.count), at
+    cdef int64_t usual_rows = first_row(segments, segments.count) // segments.count, at
     if not (run.copies and run.chains) or segments.has_absent or (fills and not run.fills_runs):
         for at in range(first, last):
             run_piece(run, at, 0, first_row(segments, at + 1) - first_row(segments, at))
@@ -286,7 +288,8 @@ cdef void run_part(
         filler.transform.bitwise
         and filler.ndim == 1
         and (filler.size == 1 or filler.axes.byte_strides[SRC] == 0)
-        and filler.axes.byte_strides[DST] * filler.size == run.step.byte_strides[DST] == run.row_nbytes
+        and filler.axes.byte_strides[DST] * filler.size == run.row_nbytes
+        and run.step.byte_strides[DST] == run.row_nbytes
     )
     if move.segments.offsets == NULL:
         run_single_rows(&run, first, last)

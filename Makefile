@@ -1,0 +1,59 @@
+# Each target sets up what it needs in .venv.
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+SANITIZED := build/sanitized
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: demo test lint bench example sanitize check-dist build clean
+.SECONDARY:
+
+demo: build
+	$(BIN)/python docs/examples/demo.py
+
+test: build $(VENV)/.group-test
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.group-build $(VENV)/.group-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint $$(find pyx -name '*.pyx' -o -name '*.pxd')
+	$(BIN)/mypy
+
+# ARGS picks groups or cases: make bench ARGS=dense
+bench: build $(VENV)/.group-bench
+	$(BIN)/python -m asv_benchmarks.compare $(ARGS)
+
+example: build $(VENV)/.group-examples
+	$(BIN)/python docs/examples/pretrained_weights.py
+
+# The tests under AddressSanitizer and UBSan, with Cython's bounds checks on.
+sanitize: $(VENV)/.group-build $(VENV)/.group-test
+	TENSORMOVE_SANITIZE=1 $(BIN)/python setup.py -q build --build-base $(SANITIZED) --build-lib $(SANITIZED)/lib
+	PYTHONPATH=$(SANITIZED)/lib ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
+	$(BIN)/pytest --capture=sys -m 'not measures_memory' $(ARGS)
+
+# Builds a wheel from the sdist, and runs the demo on it in a clean environment.
+check-dist: $(VENV)/.group-dist
+	rm -rf dist build/dist-venv
+	$(BIN)/python -m build -q
+	$(PYTHON) -m venv build/dist-venv
+	build/dist-venv/bin/pip install -q dist/*.whl
+	cd build && dist-venv/bin/python -I ../docs/examples/demo.py
+
+build: $(VENV)/.group-build
+	$(BIN)/python setup.py -q build_ext --inplace
+
+$(VENV)/.group-%: pyproject.toml | $(VENV)/.created
+	$(BIN)/pip install -q --group $*
+	touch $@
+
+$(VENV)/.created:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q 'pip>=25.1'
+	echo $(CURDIR)/pkg > $$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/checkout.pth
+	touch $@
+
+clean:
+	rm -rf build dist $$(find pkg -name '*.so')

@@ -1,0 +1,13 @@
+from typing import Any
+
+from ...annotations import Casting, DTypeRequest, Framework
+
+def to_dense(
+    x: Any,
+    *,
+    dtype: DTypeRequest = None,
+    device: object = None,
+    framework: Framework | None = None,
+    casting: Casting = "same_kind",
+) -> Any:
+    """A sparse value as a dense array. Repeated entries are summed."""

@@ -1,0 +1,6 @@
+from typing import Any
+
+from ...values.ragged import LoDTensor, Padded
+
+def mask(padded: Padded) -> Any: ...
+def positions(ragged: LoDTensor) -> Any: ...
