@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 SANITIZED := build/sanitized
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint bench example sanitize check-dist build clean
+.PHONY: demo test lint bench sweep example sanitize check-dist build clean
 .SECONDARY:
 
 demo: build
@@ -23,6 +23,9 @@ lint: $(VENV)/.group-build $(VENV)/.group-lint
 # ARGS picks groups or cases: make bench ARGS=dense
 bench: build $(VENV)/.group-bench
 	$(BIN)/python -m asv_benchmarks.compare $(ARGS)
+
+sweep: build $(VENV)/.group-bench
+	$(BIN)/python -m asv_benchmarks.sweep $(ARGS)
 
 example: build $(VENV)/.group-examples
 	$(BIN)/python docs/examples/pretrained_weights.py

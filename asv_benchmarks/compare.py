@@ -59,12 +59,12 @@ def one_round(run):
     return statistics.median(timer.repeat(5 if calls > 1 else 3, calls)) / calls
 
 
-def measure(contest):
+def measure(contest, rounds=ROUNDS):
     """Median seconds for us and each peer, taking turns so that all meet the same noise."""
     contenders = {"ours": contest.ours, **contest.peers}
     times = {name: [one_round(run)] for name, run in contenders.items()}
     best_peer = min(times[name][0] for name in contest.peers)
-    for _ in range(ROUNDS - 1):
+    for _ in range(rounds - 1):
         for name, run in contenders.items():
             if name == "ours" or times[name][0] < HOPELESS * best_peer:
                 times[name].append(one_round(run))

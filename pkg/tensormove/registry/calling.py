@@ -1,6 +1,7 @@
 """`call`: running an operator by name. For a user's operator it infers, allocates and runs."""
 
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from .schema import Schema, schema_of
 
 # For each slot, its variables' names and values.
 Variables = Mapping[str, Sequence[tuple[str, Any]]]
+_VALUE = attrgetter("value")
 
 
 def _allocate(operator: str, output: Output, framework: str) -> Any:
@@ -72,14 +74,37 @@ def _checked_destination(operator: str, output: Output, value: Any, mode: str) -
     return arg
 
 
-def _apart(operator: str, name: str, arg: BufferArg, destinations: list[BufferArg]) -> BufferArg:
+def _apart(
+    operator: str, name: str, arg: BufferArg, destinations: dict[str, list[BufferArg]]
+) -> BufferArg:
     """An input that no write can reach: itself, or a copy."""
     source = getattr(arg.value, "_elements", arg.value)
     if source is not None and any(
-        may_overlap(source, getattr(each.value, "_elements", each.value)) for each in destinations
+        may_overlap(source, getattr(each.value, "_elements", each.value))
+        for args in destinations.values()
+        for each in args
     ):
         return new_arg(operator, name, assign(arg.value), "assign", True)
     return arg
+
+
+def _bare(items: list[Any]) -> Any:
+    return items[0] if len(items) == 1 else items
+
+
+def _destinations(
+    operator: str, outputs: dict[str, list[Output]], out: Mapping[str, Any], mode: str
+) -> dict[str, list[BufferArg]]:
+    destinations = {}
+    for slot, given in out.items():
+        values = given if isinstance(given, list) else [given]
+        if len(values) != len(outputs[slot]):
+            raise ValueError(f"{operator}: out: expected {len(outputs[slot])} values for {slot!r}")
+        destinations[slot] = [
+            _checked_destination(operator, output, value, mode)
+            for output, value in zip(outputs[slot], values, strict=True)
+        ]
+    return destinations
 
 
 def run_kernel(
@@ -90,54 +115,48 @@ def run_kernel(
     out: Mapping[str, Any] | None = None,
     mode: str = "assign",
 ) -> dict[str, list[Any]]:
-    """Runs a user's operator, and returns the values in each output slot."""
+    """Runs a user's operator, and returns the values in each output slot.
+
+    It is written with plain loops: each comprehension would add a tenth to a small call.
+    """
     operator = schema.name
-    inputs = {
-        slot: [(name, new_arg(operator, name, value, "assign", True)) for name, value in found]
-        for slot, found in variables.items()
-    }
+    inputs: dict[str, list[tuple[str, BufferArg]]] = {}
+    first = None
+    for slot, found in variables.items():
+        named = inputs[slot] = []
+        for name, value in found:
+            named.append((name, new_arg(operator, name, value, "assign", True)))
+            first = first or named[0][1]
     outputs = RuntimeContext(schema, inputs, attrs, output_names)._infer()
-    first = next((found[0][1] for found in inputs.values() if found), None)
     kernel = schema.kernel_for("cpu", first.dtype if first else None)
     framework = first.framework if first else "numpy"
 
-    output_args: dict[str, list[BufferArg]] = {}
+    given = _destinations(operator, outputs, out, mode) if out else {}
+    input_args, output_args, results = {}, {}, {}
+    for slot, named in inputs.items():
+        args = []
+        for name, arg in named:
+            args.append(_apart(operator, name, arg, given) if given else arg)
+        input_args[slot] = _bare(args)
     for slot, described in outputs.items():
-        if out and slot in out:
-            given = out[slot] if isinstance(out[slot], list) else [out[slot]]
-            output_args[slot] = [
-                _checked_destination(operator, output, value, mode)
-                for output, value in zip(described, given, strict=True)
-            ]
-            inputs = {
-                each: [
-                    (name, _apart(operator, name, arg, output_args[slot])) for name, arg in found
-                ]
-                for each, found in inputs.items()
-            }
-        else:
-            # An unwanted output is scratch space, so that a kernel need not ask which are wanted.
-            output_args[slot] = [
-                new_arg(operator, slot, _allocate(operator, output, framework), "assign", False)
-                for output in described
-                if output.name != EMPTY_VAR or output.shape is not None
-            ]
+        args = given.get(slot, [])
+        # An unwanted output is scratch space, so that a kernel need not ask which are wanted.
+        for output in () if args else described:
+            if output.name != EMPTY_VAR or output.shape is not None:
+                value = _allocate(operator, output, framework)
+                args.append(new_arg(operator, slot, value, "assign", False))
+        results[slot] = list(map(_VALUE, args))
+        if args:
+            output_args[slot] = _bare(args)
 
-    kernel(
-        {slot: v[0][1] if len(v) == 1 else [arg for _, arg in v] for slot, v in inputs.items()},
-        {slot: args[0] if len(args) == 1 else args for slot, args in output_args.items() if args},
-        **attrs,
-    )
-    if framework != "jax":
-        return {slot: [arg.value for arg in args] for slot, args in output_args.items()}
-    return {
-        slot: [arg.value if out and slot in out else _to_jax(arg.value) for arg in args]
-        for slot, args in output_args.items()
-    }
+    kernel(input_args, output_args, **attrs)
+    for slot in results.keys() - given.keys() if framework == "jax" else ():
+        results[slot] = list(map(_to_jax, results[slot]))
+    return results
 
 
 def _named(slot: str, value: Any) -> list[tuple[str, Any]]:
-    if not isinstance(value, list | tuple):
+    if not isinstance(value, (list, tuple)):
         return [(slot, value)]
     if value and isinstance(value[0], int | float | complex | list):
         return [(slot, as_array(value))]
@@ -175,8 +194,11 @@ def call(name: str, /, *args: Any, out: Any = None, mode: str = "assign", **kwar
             raise ValueError(f"{name}: mode 'add' needs an `out` to add to")
     if schema.is_builtin:
         return _call_builtin(schema, args, kwargs, out, mode)
-    arguments, attrs = schema.split_arguments(args, kwargs)
-    variables = {slot: _named(slot, value) for slot, value in arguments.items()}
+    variables, attrs = schema.split_arguments(args, kwargs)
+    for slot, value in variables.items():
+        variables[slot] = _named(slot, value)
     given = None if out is None else _by_slot(schema, out)
     results = run_kernel(schema, variables, schema.checked_attrs(attrs), None, given, mode)
-    return pack_outputs({slot: v[0] if len(v) == 1 else v for slot, v in results.items()})
+    if len(results) == 1:
+        return _bare(results.popitem()[1])
+    return pack_outputs({slot: _bare(values) for slot, values in results.items()})

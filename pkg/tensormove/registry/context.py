@@ -60,12 +60,13 @@ class InferContext:
             if variables:
                 dtype = variables[0][1].dtype
                 break
-        self._outputs = {
-            slot: [Output(slot, dtype)]
-            if outputs is None
-            else [Output(name, dtype) for name in outputs.get(slot, (EMPTY_VAR,))]
-            for slot in schema.outputs
-        }
+        self._outputs: dict[str, list[Output]] = {}
+        for slot in schema.outputs:
+            if outputs is None:
+                self._outputs[slot] = [Output(slot, dtype)]
+            else:
+                names = outputs.get(slot, (EMPTY_VAR,))
+                self._outputs[slot] = [Output(name, dtype) for name in names]
 
     def error(
         self, kind: type[Exception], message: str, slot: str | None = None, index: int = 0

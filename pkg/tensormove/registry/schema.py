@@ -87,7 +87,9 @@ class Schema:
             raise TypeError(
                 f"{self.name}: expected at most {len(self.positional)} arguments, got {len(args)}"
             )
-        given = dict(zip(self.positional, args, strict=False))
+        given = {}
+        for position, value in enumerate(args):
+            given[self.positional[position]] = value
         for name, value in kwargs.items():
             if name in given:
                 raise TypeError(f"{self.name}: {name!r} is given twice")
