@@ -270,11 +270,14 @@ def pooling(dice, operator):
     t_ids, t_rows, t_lengths, x = *map(as_torch, (ids, rows, lengths)), dice.given(rows)
     if operator == "merge_rows":
         selected = tm.SelectedRows(ids, x, height)
-        return dice.contest(lambda: tm.merge_rows(selected), torch=lambda: sort_and_bag(t_ids, t_rows))
+        return dice.contest(
+            lambda: tm.merge_rows(selected), torch=lambda: sort_and_bag(t_ids, t_rows)
+        )
     bags, starts = tm.LoDTensor(dice.given(ids), lengths), t_lengths.cumsum(0) - t_lengths
     if operator == "lookup":
         return dice.contest(
-            lambda: tm.lookup(x, bags), torch=lambda: embedding_bag(t_ids, t_rows, starts, mode="sum")
+            lambda: tm.lookup(x, bags),
+            torch=lambda: embedding_bag(t_ids, t_rows, starts, mode="sum"),
         )
     return dice.contest(
         lambda: tm.lookup_grad(x, bags, height),

@@ -48,7 +48,9 @@ def main():
     for operator, found in {**ratios, "all": [result[0] for result in results]}.items():
         under = sum(ratio < SUSPICIOUS for ratio in found)
         mean = statistics.geometric_mean(found)
-        print(f"{operator:12} geometric mean {mean:5.2f}, {under} of {len(found)} under {SUSPICIOUS}")
+        print(
+            f"{operator:12} geometric mean {mean:5.2f}, {under} of {len(found)} under {SUSPICIOUS}"
+        )
 
 
 if __name__ == "__main__":

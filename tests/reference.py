@@ -149,8 +149,13 @@ def take(src, index):
 
 def scatter_to(dst, index, src, mode="assign"):
     result = dst.copy()
+    if mode == "add":
+        for row in np.unique(index):
+            total = sum_in_blocks(src[index == row], dst.dtype)
+            result[row] = add_to(dst[row, ...], np.asarray(total))
+        return result
     for position, row in zip(index, src, strict=True):
-        result[position] = row if mode == "assign" else result[position] + row
+        result[position] = row
     return result
 
 
@@ -250,7 +255,7 @@ def to_dense(shape, places, values):
     dense = np.zeros(shape, values.dtype)
     for place in set(places):
         mine = values[[each == place for each in places]]
-        dense[place] = convert(0 + sum_in_blocks(mine, values.dtype), values.dtype)
+        dense[place] = convert(sum_in_blocks(mine, values.dtype), values.dtype)
     return dense
 
 

@@ -148,3 +148,11 @@ def test_dtypes_go_by_any_name(name):
 def test_unsupported_dtypes_are_refused(name):
     with pytest.raises(TypeError, match="assign: expected a dtype"):
         tm.assign(np.ones(1), dtype=name)
+
+
+def test_a_scaled_integer_is_checked_after_the_arithmetic():
+    assert tm.assign(np.uint8([0, 255]), shift=-128, dtype="int8").tolist() == [-128, 127]
+    dst = np.zeros(1, "int8")
+    with pytest.raises(OverflowError, match="200"):
+        tm.copy_to(dst, np.array([100]), scale=2)
+    assert not dst.any()

@@ -71,7 +71,8 @@ def test_take_agrees_with_index_select_on_a_tree():
 
 def test_a_ragged_index_gives_a_ragged_result():
     table = np.arange(8).reshape(4, 2)
-    assert tm.take(table, tm.pack([[3], [], [0, 0]])).tolist() == [[[6, 7]], [], [[0, 1]] * 2]
+    for index in ([[3], [], [0, 0]], tm.pack([[3], [], [0, 0]])):
+        assert tm.take(table, index).tolist() == [[[6, 7]], [], [[0, 1]] * 2]
 
 
 @pytest.mark.parametrize("size", [5, 150])

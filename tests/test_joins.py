@@ -175,3 +175,11 @@ def test_collate_pads_and_packs_the_keys_that_it_is_given():
 def test_collate_names_the_sample_and_the_key(second, options, error, message):
     with pytest.raises(error, match=f"collate: .*{message}"):
         tm.collate([{"x": [1], "name": "first"}, second], **options)
+
+
+def test_collate_takes_lists_and_named_tuples_as_samples():
+    assert tm.collate([[[1, 2], 0], [[1], 1]], ragged=0)[0].tolist() == [[1, 2], [1]]
+    assert tm.collate([[[1], [2]], [[], [3]]], pad={0: 9})[0].data.tolist() == [[1], [9]]
+    assert tm.collate([Step([1], 0), Step([], 1)], pad={"obs": 9}).obs.data.tolist() == [[1], [9]]
+    with pytest.raises(TypeError, match=r"samples\[1\]\['a'\]"):
+        tm.collate([{"a": [np.ones(1)] * 3}, {"a": [np.ones(1, "f4")]}], ragged=["a"])

@@ -239,3 +239,14 @@ def test_arrow_lists_both_ways():
             tm.pad(pa.array(with_null))
     with pytest.raises(TypeError, match="numbers"):
         tm.wrap(pa.array([["a"]]))
+
+
+def test_lists_of_tensors_stay_in_their_framework():
+    step = torch.ones(2, dtype=torch.bfloat16)
+    assert tm.pad([[step, step], [step]]).data.dtype == torch.bfloat16
+
+
+def test_a_batch_without_rows_keeps_its_type():
+    x = tm.LoDTensor(torch.zeros(0, 3), [0])
+    for result in (tm.from_steps(tm.to_steps(x), x.lengths), tm.pack([x[:0], x[:0]])):
+        assert (result.data.shape, result.data.dtype) == ((0, 3), torch.float32)

@@ -1,5 +1,7 @@
 """`Program` and `Scope`."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -40,7 +42,7 @@ def test_a_pipeline_is_inferred_printed_and_run():
         "    batch: tensor float32[-1, 4, 2]",
     ]
     scope = scope_of(x=tm.LoDTensor(np.ones((4, 2), "f4"), [1, 3]), index=np.array([1, 0]))
-    program.run(scope)
+    pickle.loads(pickle.dumps(program)).run(scope)
     assert scope["c"][..., 0].tolist() == [[-1, 0, -1], [0, 0, -1]]
     assert list(scope) == ["x", "index", "picked", "batch", "a", "b", "c"]
 

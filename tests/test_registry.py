@@ -159,6 +159,7 @@ def test_lists_of_inputs_and_several_outputs():
     name = register(rule, kernel, outputs=["copies", "count"])
     copies, count = tm.call(name, [np.ones(1), np.zeros(2)])
     assert ([each.tolist() for each in copies], count) == ([[1], [0, 0]], 2)
+    assert tm.call(name, [np.ones(1)]).count == 1
     assert tm.infer(name, [np.ones(1), np.zeros(2)]).count == tm.VarDesc("tensor", (), "int32")
 
 
@@ -265,3 +266,14 @@ def test_a_cycle_through_a_tuple_is_collected():
     del tensor
     gc.collect()
     assert alive() is None
+
+
+def test_destinations_may_not_overlap_and_lazy_inputs_are_resolved():
+    def rule(ctx):
+        ctx.share_dim("x", "a")
+        ctx.share_dim("x", "b")
+
+    x = np.zeros(3)
+    with pytest.raises(ValueError, match="share elements"):
+        tm.call(register(rule, negate, outputs=["a", "b"]), np.ones(2), out=(x[1:], x[:2]))
+    assert tm.call(NEGATE, torch.tensor([1j]).conj()).tolist() == [1j]

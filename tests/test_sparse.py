@@ -69,7 +69,7 @@ def test_merge_rows(engine, data, x):
         assert_same(merged.value, value)
 
 
-@given(st.data(), selected_rows().filter(lambda x: len(x.rows) < 1024) | matrices())
+@given(st.data(), selected_rows() | matrices())
 def test_sparse_into_dense(engine, data, x):
     expected = densified(x)
     assert_same(tm.to_dense(x), expected)
@@ -286,3 +286,31 @@ def test_int32_indices_widen_when_they_must():
     tall = tm.SparseMatrix(np.int32([0, 1]), np.int32([0]), None, (1, 2**31 + 5))
     assert tm.concat([tall, tall]).indices.dtype == np.int32
     assert tm.to_sparse(np.broadcast_to(np.uint8(0), (0, 2**31))).indices.dtype == np.int64
+
+
+def test_duplicates_are_summed_before_they_meet_the_destination():
+    ones = tm.SelectedRows([1] * 16, np.ones(16, "f4"), 2)
+    assert tm.add_to(np.full(2, 1e8, "f4"), ones).tolist() == [1e8, 1e8 + 16]
+    small = tm.SelectedRows([0, 0], np.int8([100, 100]), 1)
+    assert tm.copy_to(np.ones(1, "f4"), small, shift=0.5).tolist() == [200.5]
+    assert_same(tm.to_dense(tm.SelectedRows([1], [-0.0], 2)), [0.0, -0.0])
+
+
+def test_sums_must_fit_a_narrower_result():
+    many, dst = tm.SelectedRows([1] * 3000, np.ones(3000, int), 2), np.ones(2, "i1")
+    for call in (
+        lambda: tm.copy_to(dst, many),
+        lambda: tm.merge_rows(many, dtype="i1"),
+        lambda: tm.lookup(np.uint64([2**64 - 1]), [[0]], dtype="i8"),
+    ):
+        with pytest.raises(OverflowError):
+            call()
+    assert dst.tolist() == [1, 1]
+
+
+def test_a_huge_extent_costs_nothing():
+    table = np.lib.stride_tricks.as_strided(np.zeros(8), (4, 2), (16, 8))
+    tm.add_to(table, tm.SelectedRows([3], np.ones((1, 2)), 4), scale=[np.inf, 2])
+    assert table.tolist() == [[0, 0]] * 3 + [[np.inf, 2]]
+    wide = tm.SparseMatrix([0, 2], [2**39, 5], [1.0, 2.0], (1, 2**40))
+    assert wide.to_torch().col_indices().tolist() == [5, 2**39]

@@ -1,6 +1,7 @@
 """Trees: pairing, rebuilding, `assign`, `flatten` and `bind`."""
 
 import collections
+import copy
 import dataclasses
 import types
 
@@ -227,3 +228,10 @@ def test_bind_checks_at_once_and_is_otherwise_partial():
     x.flags.writeable = False
     with pytest.raises(ValueError, match="read-only"):
         step()
+
+
+def test_a_bound_step_can_be_deep_copied_with_its_leaves():
+    total = np.zeros(1)
+    other, step = copy.deepcopy((total, tm.bind(tm.add_to, total, 1, scale=2)))
+    step()
+    assert (total[0], other[0]) == (0, 2)

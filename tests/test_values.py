@@ -159,3 +159,23 @@ def test_a_variable_takes_its_sources_kind():
     assert variable.get().tolist() == nested().tolist()
     variable.assign(tm.Variable(np.zeros((0, 3))))
     assert variable.get().shape == (0, 3)
+
+
+@pytest.mark.parametrize("framework", ["numpy", "torch"])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float8_e5m2"])
+def test_any_data_goes_out_of_band_and_a_view_takes_only_its_part(framework, dtype):
+    whole = tm.assign(tm.LoDTensor(np.ones(9000), [8000, 1000]), dtype=dtype, framework=framework)
+    buffers = []
+    pickled = pickle.dumps(whole[1:], 5, buffer_callback=buffers.append)
+    assert (len(pickled) < 1000, buffers[0].raw().nbytes) == (True, 1000 * whole.dtype.itemsize)
+    restored = pickle.loads(pickled, buffers=buffers)
+    assert (type(restored.data), restored.dtype) == (type(whole.data), whole.dtype)
+    assert restored.tolist() == [[1] * 1000]
+
+
+def test_a_numpy_view_keeps_a_torch_storage_in_place():
+    tensor = torch.ones(4, dtype=torch.bfloat16)
+    array = tm.Tensor(tensor).numpy()
+    with pytest.raises(RuntimeError, match="not resizable"):
+        tensor.resize_(1 << 20)
+    assert array.tolist() == [1] * 4

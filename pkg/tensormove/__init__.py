@@ -27,7 +27,8 @@ from .frameworks import wrap
 from .registry.calling import call
 from .registry.context import EMPTY_VAR, InferContext
 from .registry.desc import VarDesc
-from .registry.inference import describe, infer
+from .registry.describing import describe
+from .registry.inference import infer
 from .registry.modes import ArgType
 from .registry.program import Program
 from .registry.schema import Attr, ops, register_kernel, register_op

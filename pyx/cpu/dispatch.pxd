@@ -2,8 +2,8 @@
 
 from libc.stdint cimport int64_t
 
-from ..core.dtypes cimport itemsize
-from ..core.moves cimport DST, SRC, Move, Transform
+from ..core.dtypes cimport FLOAT32, FLOAT64, itemsize
+from ..core.moves cimport ADD, DST, SCALE, SRC, Move, Transform
 
 cdef enum:
     # Elements that pass through the first-level cache at a time.
@@ -53,4 +53,21 @@ cdef inline bint has_packed_row(const Move* move) noexcept nogil:
         move.ndim == 1
         and move.axes.byte_strides[DST] == itemsize(move.transform.dtypes[DST])
         and move.axes.byte_strides[SRC] == itemsize(move.transform.dtypes[SRC])
+    )
+
+
+cdef inline bint adds_plainly(const Move* move, char** data, int64_t row_strides) noexcept nogil:
+    """Whether a move adds aligned, packed rows of its work dtype, times at most one number."""
+    cdef const Transform* transform = &move.transform
+    cdef int work = transform.work
+    if transform.action != ADD or (work != FLOAT32 and work != FLOAT64) or not has_packed_row(move):
+        return False
+    if transform.has_scale and (
+        move.axes.byte_strides[SCALE] or transform.flags[SCALE] or <size_t>data[SCALE] % 8
+    ):
+        return False
+    return (
+        transform.dtypes[DST] == work == transform.dtypes[SRC]
+        and not (transform.flags[DST] | transform.flags[SRC])
+        and (<size_t>data[DST] | <size_t>data[SRC] | row_strides) % itemsize(work) == 0
     )

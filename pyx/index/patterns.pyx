@@ -38,8 +38,11 @@ cdef int read_indptr(Call call, const Leaf* matrix, Table* indptr) except -1:
     return check_offsets(call, indptr[0], matrix.view.size)
 
 
-cdef int entry_places(Call call, const Leaf* matrix, const View* dense, Side* side) except -1:
-    """Where each entry of a sparse matrix lies in a dense one of its shape."""
+cdef bint entry_places(Call call, const Leaf* matrix, const View* dense, Side* side) except -1:
+    """Where each entry of a sparse matrix lies in a dense one of its shape.
+
+    True if each line's indices ascend, so that no place repeats.
+    """
     cdef int minor = (<object>matrix.value).format == "csr"
     cdef int64_t unit = itemsize(dense.dtype), line, at
     cdef Table indptr, indices
@@ -51,11 +54,15 @@ cdef int entry_places(Call call, const Leaf* matrix, const View* dense, Side* si
         unit = 1
     cdef int64_t step = dense.byte_strides[minor] // unit
     cdef int64_t pitch = dense.byte_strides[1 - minor] // unit
+    cdef int64_t falls = 0, previous, index
     for line in range(indptr.count - 1):
+        previous = -1
         for at in range(indptr.items[line], indptr.items[line + 1]):
-            indices.items[at] = line * pitch + indices.items[at] * step
+            index = indices.items[at]
+            falls |= index - previous - 1
+            indices.items[at], previous = line * pitch + index * step, index
     side[0] = Side(indices.items, unit, 0)
-    return 0
+    return falls >= 0
 
 
 cdef int find_nonzeros(Call call, const View* dense, Table* positions) except -1:

@@ -49,7 +49,8 @@ cdef int copy_axes(Call owner, View* view) except -1:
 cdef class Binding:
     """The leaves, and how they were when they were last checked."""
 
-    cdef object dst
+    cdef object dst, src
+    cdef dict options
     cdef int action
     # Each call here owns the memory of the fields that follow it.
     cdef Call paired
@@ -97,6 +98,9 @@ cdef class Binding:
         run_pairs(call, &pairing, &request)
         return self.dst
 
+    def __reduce__(self):
+        return rebind, (self.paired.operator, self.dst, self.src, self.options)
+
     def copy_to(self, *, scale=None, shift=None, casting="same_kind"):
         return self.step(scale, shift, casting)
 
@@ -115,7 +119,7 @@ cdef Binding new_binding(str operator, int action, dst, src, dict kwargs):
     cdef Binding binding = Binding.__new__(Binding)
     cdef Call call = begin(operator)
     cdef Request request
-    binding.dst = dst
+    binding.dst, binding.src, binding.options = dst, src, kwargs
     binding.action = request.action = action
     binding.paired = begin(operator)
     pair_up(binding.paired, &binding.pairing, dst, src)
@@ -134,6 +138,11 @@ ELEMENTWISE = {
     inplace.add_to: ("add_to", ADD),
     inplace.lerp_to: ("lerp_to", LERP),
 }
+
+
+def rebind(str name, dst, src, dict options):
+    operator, action = ELEMENTWISE[getattr(inplace, name)]
+    return new_binding(operator, action, dst, src, options)
 
 
 def bind(operator, /, *args, **kwargs):

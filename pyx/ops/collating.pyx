@@ -29,9 +29,24 @@ cdef list list_column(Call call, const Column* column):
     return items
 
 
+cdef tuple by_position(object sample, tuple path):
+    """A path with the field names of named tuples replaced by their positions."""
+    if not path or type(sample) is dict and len(path) == 1:
+        return path
+    key = path[0]
+    if isinstance(sample, tuple) and key in getattr(sample, "_fields", ()):
+        key = sample._fields.index(key)
+    try:
+        child = sample[key]
+    except (LookupError, TypeError):
+        child = getattr(sample, str(key), None)
+    return (key, *by_position(child, path[1:]))
+
+
 cdef object pad_with(Call call, Column* column, dict arguments, Options* options):
     cdef Outputs outputs = Outputs(NULL, NULL, 0, 0)
     cdef Padding padding
+    call.place = column.place
     read_padding(
         call, &padding, arguments.get("value", 0), arguments.get("length"),
         arguments.get("max_length"), arguments.get("multiple_of", 1),
@@ -55,17 +70,21 @@ def collate(
     cdef int64_t at
     read_options(call, &options, casting)
     read_result_options(call, &options, dtype, device, framework)
+    cdef tuple items = items_of(call, "samples", samples)
+    locate(call, NULL)
     try:
-        padded = pad_arguments(pad) if pad else {}
-        packed = key_paths(ragged) if ragged else set()
+        padded = {} if pad is None else pad_arguments(pad)
+        packed = set() if ragged is None or ragged == () else key_paths(ragged)
     except (TypeError, ValueError) as error:
         raise call.relocated(error) from None
+    if items and (padded or packed):
+        padded = {by_position(items[0], path): arguments for path, arguments in padded.items()}
+        packed = {by_position(items[0], path) for path in packed}
     named = {*padded, *packed}
     if len(named) < len(padded) + len(packed):
         raise call.error(
             ValueError, f"{min(packed & set(padded), key=str)} is in both pad and ragged"
         )
-    cdef tuple items = items_of(call, "samples", samples)
     cdef Column* columns = columns_of(call, "samples", items, &tree, named)
     cdef list results = [], paths = [None] * tree.leaf_count
     for at in range(tree.leaf_count if named else 0):

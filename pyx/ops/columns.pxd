@@ -19,6 +19,10 @@ cdef struct Column:
     bint in_tree
     int64_t count
     PyObject** values
+    # The sample that each value is part of, if that is not its position; else NULL.
+    const int64_t* samples
+    # Only so many numbers of each list are wanted; or -1.
+    int64_t longest
     # For a ragged or sparse value, the view of its elements.
     View* views
     bint is_structured
@@ -44,3 +48,7 @@ cdef int place_items(
 
 cdef inline int joined_framework(const Column* column, const Options* options) noexcept:
     return column.framework if options.framework < 0 else options.framework
+
+
+cdef inline int64_t sample_at(const Column* column, int64_t at) noexcept:
+    return at if column.samples == NULL else column.samples[at]

@@ -40,7 +40,7 @@ cdef tuple items_of(Call call, const char* argument, object values):
 
 cdef int column_over(Call call, Column* column, const char* argument, tuple items) except -1:
     column.argument, column.place, column.in_tree = argument, NULL, False
-    column.count = len(items)
+    column.count, column.samples, column.longest = len(items), NULL, -1
     column.values = <PyObject**>scratch(call, column.count * sizeof(PyObject*))
     hold(call, items)
     memcpy(column.values, PySequence_Fast_ITEMS(items), column.count * sizeof(PyObject*))
@@ -60,7 +60,7 @@ cdef int settle_untyped(Call call, Column* column, bint lengths_vary) except -1:
     for at in range(column.count):
         view = &column.views[at]
         if view.flags & UNTYPED and view.size and view.dtype != widest:
-            locate(call, column.argument, column.place, at)
+            locate(call, column.argument, column.place, sample_at(column, at))
             stage(call, view, widest)
         if model == NULL and (view.size or not view.flags & UNTYPED):
             model = view
@@ -87,17 +87,21 @@ cdef int read_column(Call call, Column* column, bint lengths_vary) except -1:
     column.framework = NO_FRAMEWORK
     locate(call, column.argument, column.place)
     for at in range(column.count):
-        call.sample = at
+        call.sample = sample_at(column, at)
         value, view = <object>column.values[at], &column.views[at]
         info = type_info(value)
         if info.role == NUMBER:
             read_scalar(call, value, view)
         elif info.role == SEQUENCE or type(value) is range:
+            if 0 <= column.longest < len(value):
+                value = value[: column.longest]
             read_numbers(call, value, view)
+            if column.framework == NO_FRAMEWORK and view.framework != NUMPY:
+                column.framework = view.framework
         else:
             if info.role != DENSE or not try_read_array(call, value, info, view):
                 read_leaf(call, value, &leaf)
-                require_unpadded_data(call, column.argument, &leaf, at)
+                require_unpadded_data(call, column.argument, &leaf, call.sample)
                 column.was_csc |= as_csr(call, &leaf) and at == 0
                 column.values[at], view[0] = leaf.value, leaf.view
                 column.is_structured = True
@@ -110,7 +114,7 @@ cdef int read_column(Call call, Column* column, bint lengths_vary) except -1:
 
 
 cdef int leaf_at(Call call, const Column* column, int64_t at, Leaf* leaf) except -1:
-    locate(call, column.argument, column.place, at)
+    locate(call, column.argument, column.place, sample_at(column, at))
     if column.is_structured and hasattr(<object>column.values[at], "_structure"):
         read_leaf(call, <object>column.values[at], leaf)
         return 0
@@ -163,9 +167,9 @@ cdef int joined_dtype(
         add_operand_ranks(&key, options)
         dtype = recall(&key)
         if dtype == UNKNOWN:
-            variables = [named(call, column.argument, &first, 0)]
+            variables = [named(call, column.argument, &first, sample_at(column, 0))]
             if at:
-                variables.append(named(call, column.argument, &other, at))
+                variables.append(named(call, column.argument, &other, sample_at(column, at)))
             inputs = with_out(call, {column.argument.decode(): variables}, out)
             dtype = consult(call, &key, inputs, rule_attrs(options) | attrs, column.in_tree)
     locate(call, column.argument, column.place)
@@ -209,7 +213,7 @@ cdef int place_alone(
             own.scale = item_of(call, effect.scale, dst, at, &operands[0])
         if effect.shift != NULL:
             own.shift = item_of(call, effect.shift, dst, at, &operands[1])
-    call.sample = at
+    call.sample = sample_at(column, at)
     add_move(call, &target, &src, &own)
     call.sample = -1
     return 0

@@ -97,7 +97,7 @@ cdef object copy_tree(
     flatten_tree(call, value, &tree)
     cdef Leaf* leaves = read_leaves(call, argument, &tree)
     cdef const int64_t* ties = ties_among(call, leaves, tree.leaf_count) if keep_ties else NULL
-    cdef bint is_scaled = tree.is_lone
+    cdef bint is_scaled = tree.is_lone and has_data(leaves)
     cdef list arrays = [None] * tree.leaf_count
 
     for index in range(tree.leaf_count):

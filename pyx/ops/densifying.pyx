@@ -1,15 +1,16 @@
 """Sparse values into dense ones: `to_dense`, and the sparse sources of the `*_to` operators."""
 
 from ..core.call cimport begin, hold
-from ..core.dtypes cimport FLOAT32, is_narrow_float, numpy_dtype
-from ..core.moves cimport ADD, ASSIGN, Side
+from ..core.dtypes cimport numpy_dtype
+from ..core.moves cimport ASSIGN, LERP, Side
 from ..core.views cimport NUMPY, trailing
 from ..index.patterns cimport entry_places, read_rows
 from ..index.tables cimport Table
 from ..plan.lowering cimport add_move, run_moves
 from ..plan.options cimport Options, read_options, read_result_options, result_framework
-from ..plan.reductions cimport add_scattered
+from ..plan.reductions cimport add_in_order, add_summed, sum_dtype
 from ..plan.results cimport allocate, deliver
+from ..plan.segments cimport broadcast
 from ..read.arrays cimport read_array
 from ..read.leaves cimport read_argument
 from ..read.roles cimport DENSE, SELECTED_ROWS
@@ -21,35 +22,52 @@ cdef double[2] zero = [0, 0]
 
 cdef int through_dense(Call call, const View* dst, const Leaf* src, const Effect* effect) except -1:
     """For an effect that changes more than the stored entries, or that varies with position."""
-    cdef int dtype = FLOAT32 if is_narrow_float(src.view.dtype) else src.view.dtype
     cdef View dense
-    array = to_dense(<object>src.value, dtype=numpy_dtype(dtype), framework="numpy")
+    dtype = numpy_dtype(sum_dtype(dst.dtype, src.view.dtype))
+    array = to_dense(<object>src.value, dtype=dtype, framework="numpy", casting="unsafe")
     read_array(call, <object>hold(call, array), &dense)
     add_move(call, dst, &dense, effect)
     return 0
 
 
+cdef bint take_row_scale(Call call, Effect* effect, View* row, const View* dst, int axes) except -1:
+    """Narrows the scale to one row, unless it differs from one row to the next."""
+    cdef int axis
+    if effect.scale == NULL:
+        return True
+    broadcast(call, effect.scale, dst, row)
+    for axis in range(axes):
+        if row.byte_strides[axis] and row.shape[axis] > 1:
+            return False
+    row[0] = trailing(row, axes)
+    effect.scale = row
+    return True
+
+
 cdef int lower_sparse(Call call, const View* dst, const Leaf* src, const Effect* effect) except -1:
-    cdef Effect adding = Effect(ADD, effect.scale, NULL)
+    cdef int axes = 1 if src.role == SELECTED_ROWS else 2
     cdef View nothing = View(<char*>zero, NULL, NULL, 1, 0, dst.dtype, 0, NUMPY)
-    cdef View dst_row = trailing(dst, 1 if src.role == SELECTED_ROWS else 2)
-    cdef View src_row = trailing(&src.view, 1)
-    cdef Side places
+    cdef View dst_row = trailing(dst, axes), src_row = trailing(&src.view, 1), scale
+    cdef Side places, entries = Side(NULL, src.view.byte_strides[0], 0)
+    cdef Effect on_rows = effect[0]
+    cdef bint is_unique = False
     cdef Table rows
-    if effect.action > ADD or effect.shift != NULL or (effect.scale != NULL and effect.scale.ndim):
+    if effect.action == LERP or effect.shift != NULL:
+        return through_dense(call, dst, src, effect)
+    if not take_row_scale(call, &on_rows, &scale, dst, axes):
         return through_dense(call, dst, src, effect)
     if src.role == SELECTED_ROWS:
         read_rows(call, src, &rows)
         places = Side(rows.items, dst.byte_strides[0], 0)
     else:
-        entry_places(call, src, dst, &places)
+        is_unique = entry_places(call, src, dst, &places)
     if effect.action == ASSIGN:
         add_move(call, dst, &nothing, NULL)
         call.phase += 1
-    add_scattered(
-        call, places, &dst_row, Side(NULL, src.view.byte_strides[0], 0), &src_row,
-        src.view.shape[0], &adding,
-    )
+    if is_unique:
+        add_in_order(call, places, &dst_row, entries, &src_row, src.view.shape[0], &on_rows)
+    else:
+        add_summed(call, places, &dst_row, entries, &src_row, src.view.shape[0], &on_rows)
     call.phase -= effect.action == ASSIGN
     return 0
 

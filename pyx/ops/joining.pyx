@@ -72,6 +72,7 @@ cdef Column* columns_of(
     for at in range(tree.leaf_count):
         columns[at].argument, columns[at].place = argument, &node.place
         columns[at].in_tree, columns[at].count = True, count
+        columns[at].samples, columns[at].longest = NULL, -1
         columns[at].values = <PyObject**>scratch(call, count * sizeof(PyObject*))
         node = node.next_leaf
     for sample in range(count):

@@ -97,6 +97,7 @@ def lookup(
     sums.src, sums.divisors = Side(bags.members.items, 0, 0), bags.divisors
     cdef View result = with_rows(call, &bags.rows.view, sums.count, bags.dtype, bags.framework)
     array = allocate(call, &result)
+    locate(call, "table")
     sum_into(call, &result, &bags.rows.view, sums)
     if bags.ids.lod_level == 1:
         return deliver(call, array)

@@ -2,11 +2,13 @@
 
 from libc.stdint cimport int64_t
 
+from tensormove import frameworks
 from tensormove.values.ragged import LoDTensor
 
 from ..core.call cimport begin, locate, new_table
 from ..core.dtypes cimport INT64, NO_DTYPE
 from ..core.views cimport MAX_RANK, View
+from ..index.groups cimport owners_of
 from ..index.tables cimport Table, publish
 from ..plan.lowering cimport run_moves
 from ..plan.options cimport read_options, read_result_options
@@ -21,8 +23,11 @@ from .columns cimport (
     joined_framework,
     offsets_along,
     read_column,
+    sample_at,
 )
 from .joining cimport join_rows
+
+from .copies import assign
 
 cdef enum:
     PACKED = 1 << 20
@@ -54,19 +59,36 @@ cdef Table descend(Call call, Column* column) except *:
     for at in range(column.count):
         item = <object>column.values[at]
         if type_info(item).role not in (SEQUENCE, RAGGED):
-            locate(call, column.argument, column.place, at)
+            locate(call, column.argument, column.place, sample_at(column, at))
             raise call.error(TypeError, f"expected a list of sequences, got {type_name(item)}")
         items.extend(item)
         offsets.items[at + 1] = len(items)
     cdef Column outer = column[0]
+    cdef int64_t* samples = owners_of(call, offsets.items, outer.count)
+    for at in range(len(items)):
+        samples[at] = sample_at(&outer, samples[at])
     column_over(call, column, outer.argument, tuple(items))
-    column.place, column.in_tree = outer.place, outer.in_tree
+    column.place, column.in_tree, column.samples = outer.place, outer.in_tree, samples
     return offsets
 
 
 cdef int dtype_of_nothing(const Options* options, int default) noexcept:
     """The dtype for a batch with no arrays and no numbers."""
     return default if options.wanted[default] == NO_DTYPE else options.wanted[default]
+
+
+cdef object nested_in(
+    Call call, object empty, const Table* levels, int depth, const Options* options
+):
+    """Puts levels around a batch of no sequences, which still has a dtype and a step shape."""
+    framework = None if options.framework < 0 else frameworks.NAMES[options.framework]
+    empty = assign(
+        empty, dtype=<object>options.dtype, framework=framework, casting=<object>options.casting
+    )
+    outer = [
+        [levels[level].items[at] for at in range(levels[level].count)] for level in range(depth)
+    ]
+    return LoDTensor(empty.data, offsets=outer + empty.lod)
 
 
 cdef object pack_column(Call call, Column* column, const Options* options, dict attrs):
@@ -76,8 +98,11 @@ cdef object pack_column(Call call, Column* column, const Options* options, dict 
     while holds_sequences(column):
         if depth == MAX_RANK - 1:
             raise call.error(ValueError, f"the lists are cyclic or more than {MAX_RANK} deep")
+        ragged = <object>column.values[0]
         levels[depth] = descend(call, column)
         depth += 1
+        if column.count == 0 and type_info(ragged).role == RAGGED:
+            return nested_in(call, ragged, levels, depth, options)
     read_column(call, column, True)
     cdef int framework = joined_framework(column, options)
     cdef View empty = View(NULL, &zero, NULL, 0, 1, dtype_of_nothing(options, INT64), 0, framework)

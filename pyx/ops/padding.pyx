@@ -66,7 +66,7 @@ cdef enum:
 cdef bint read_side(Call call, object side) except -1:
     """Whether the padding is on the left."""
     if side != "right" and side != "left":
-        locate(call, "side")
+        locate(call, "side", call.place)
         raise call.error(ValueError, f"expected 'left' or 'right', got {side!r}")
     return side == "left"
 
@@ -76,11 +76,11 @@ cdef int read_padding(
 ) except -1:
     cdef int64_t largest = <int64_t>1 << 60
     padding.value = hold(call, value)
-    locate(call, "length")
+    locate(call, "length", call.place)
     padding.length = -1 if length is None else read_count(call, length, 0, largest)
-    locate(call, "max_length")
+    locate(call, "max_length", call.place)
     padding.max_length = -1 if max_length is None else read_count(call, max_length, 0, largest)
-    locate(call, "multiple_of")
+    locate(call, "multiple_of", call.place)
     padding.multiple_of = read_count(call, multiple_of, 1, largest)
     padding.on_left = read_side(call, side)
     padding.time_major = time_major
@@ -101,7 +101,7 @@ cdef bint plainly_fits(object value, int dtype) except -1:
 cdef int read_fill(Call call, object value, int dtype, View* fill) except -1:
     """Reads the pad value as a private array of the result's dtype, which it must fit."""
     cdef int role = type_info(value).role
-    locate(call, "value")
+    locate(call, "value", call.place)
     if plainly_fits(value, dtype):
         read_number(call, value, dtype, fill)
     else:
@@ -188,6 +188,7 @@ cdef object pad_column(
     cdef View result = View(NULL, NULL, NULL, 1, 0, INT64, 0, NUMPY)
     cdef Segments* segments
     cdef Table offsets
+    column.longest = padding.max_length
     read_column(call, column, True)
     will_read(call, outputs, column.views, column.count)
     protect_sources(call, outputs, options)

@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t
 import numpy as np
 
 from ..core.call cimport hold, locate, scratch
-from ..core.dtypes cimport FLOAT64, is_inexact
+from ..core.dtypes cimport FLOAT64, is_inexact, is_narrow_float
 from ..core.moves cimport ASSIGN, LERP
 from ..core.views cimport MAX_RANK, same_extents, same_view
 from ..index.tables cimport read_vector, same_integers
@@ -53,10 +53,14 @@ cdef int pair_up(Call call, Pairing* pairing, object dst, object src) except -1:
 cdef int read_source(Call call, object value, Pair* pair) except -1:
     if type(value) is list or type(value) is tuple:
         if has_data(&pair.dst) and is_number_list(value, MAX_RANK):
+            # Like one Python int, a list of them suits any floating destination.
             try:
-                value = <object>hold(call, np.asarray(value))
+                value = np.asarray(value)
+                if is_narrow_float(pair.dst.view.dtype) and value.dtype == int:
+                    value = value.astype(float)
             except ValueError as error:
                 raise call.relocated(error) from None
+            hold(call, value)
     read_leaf(call, value, &pair.src)
     if pair.src.role == NUMBER and has_data(&pair.dst):
         # A number stands for a value just like the destination, but for its dtype.

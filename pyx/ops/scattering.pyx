@@ -9,7 +9,7 @@ from ..index.selections cimport Index, indexed_side, read_index
 from ..plan.aliasing cimport check_writable
 from ..plan.lowering cimport Effect, run_moves, stage
 from ..plan.options cimport rule_attrs, start_leaf_key
-from ..plan.reductions cimport add_scattered
+from ..plan.reductions cimport add_in_order, add_summed
 from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, add_word, consult, named, recall
 from ..plan.segments cimport broadcast, side_along
 from ..read.arrays cimport mark_written
@@ -88,7 +88,10 @@ cdef int lower_rows(Call call, const Pair* pair, const Index* index, int action)
     broadcast(call, &src, &rows, &src)
     side_along(call, &src_side, &src, index.leaf.ndim)
     src = trailing(&src, index.leaf.ndim)
-    return add_scattered(call, dst_side, &dst_row, src_side, &src, index.tables[0].count, &effect)
+    cdef int64_t count = index.tables[0].count
+    if action == ADD:
+        return add_summed(call, dst_side, &dst_row, src_side, &src, count, &effect)
+    return add_in_order(call, dst_side, &dst_row, src_side, &src, count, &effect)
 
 
 def scatter_to(dst, index, src, *, mode="assign", casting="same_kind"):

@@ -32,6 +32,8 @@ from .gathering cimport gather_segments
 from .joining cimport join_levels
 from .packing cimport dtype_of_nothing
 
+from .copies import assign
+
 # The sequences of a batch, longest first.
 cdef struct Schedule:
     int64_t* starts
@@ -110,7 +112,12 @@ def to_steps(x, *, dtype=None, device=None, framework=None, casting="same_kind")
         row.data = leaf.view.data + step * leaf.view.byte_strides[0]
         add_segments(call, rows, &result, 1, &row, NULL)
     run_moves(call)
-    return LoDTensorArray()._with_children([deliver(call, item) for item in steps])
+    array = LoDTensorArray()._with_children([deliver(call, item) for item in steps])
+    if not steps:
+        array._stands_for = assign(
+            <object>leaf.value, dtype=dtype, framework=framework, casting=casting
+        )
+    return array
 
 
 cdef int check_steps(Call call, const Column* steps, const Schedule* order) except -1:
@@ -199,6 +206,10 @@ def from_steps(steps, lengths, *, dtype=None, device=None, framework=None, casti
     if column.count:
         result.dtype = joined_dtype(call, &column, &options, NULL, 0, 0, {})
     check_steps(call, &column, &order)
+    empty = getattr(steps, "_stands_for", None) if column.count == 0 else None
+    if empty is not None:
+        empty = LoDTensor(empty.data, offsets=[[0] * offsets.count, *empty.lod[1:]])
+        return assign(empty, dtype=dtype, framework=framework, casting=casting)
     if column.is_structured:
         leaf_at(call, &column, 0, &first)
         inner = interleave_levels(

@@ -127,7 +127,7 @@ cdef int settle_writes(Call call, Use* earlier, Use* later, int on_repeat) excep
         ):
             earlier.verdict = SKIPPED
             return 0
-        problem = "it is the same array as {}, but has another source"
+        problem = "it is the same array as {}, but has another source (see assign's keep_ties)"
     elif np.shares_memory(as_ndarray(call, earlier.view), as_ndarray(call, later.view)):
         problem = "it shares elements with {}"
     else:

@@ -46,6 +46,8 @@ cdef void describe_transform(
     elif not has_floats:
         transform.work = INT64 if max(itemsize(dst), itemsize(src)) == 8 else INT32
         transform.checks_range = not call.unsafe and may_not_fit(dst, src)
+        if transform.checks_range and computes:
+            transform.work = INT64
     elif computes:
         transform.work = FLOAT32
         if needs_float64(dst) or (needs_float64(src) and not views[SRC].flags & WEAK):

@@ -17,7 +17,11 @@ cdef int sum_dtype(int dst, int src) noexcept
 cdef int add_sums(
     Call call, Sums sums, const View* dst_row, const View* src_row, const Effect* effect
 ) except -1
-cdef int add_scattered(
+cdef int add_in_order(
+    Call call, Side dst, const View* dst_row, Side src, const View* src_row, int64_t count,
+    const Effect* effect,
+) except -1
+cdef int add_summed(
     Call call, Side dst, const View* dst_row, Side src, const View* src_row, int64_t count,
     const Effect* effect,
 ) except -1

@@ -7,6 +7,7 @@ from ..core.dtypes cimport (
     FLOAT64,
     INT32,
     INT64,
+    UINT64,
     component,
     is_complex,
     is_inexact,
@@ -28,6 +29,8 @@ cdef enum:
 cdef int sum_dtype(int dst, int src) noexcept:
     """The dtype that rows are summed in."""
     if not is_inexact(dst) and not is_inexact(src):
+        if src == UINT64:
+            return UINT64
         return INT32 if dst == src and itemsize(dst) <= 4 else INT64
     cdef int real = FLOAT64 if needs_float64(dst) or needs_float64(src) else FLOAT32
     return real + (COMPLEX64 - FLOAT32) if is_complex(src) else real
@@ -86,15 +89,18 @@ cdef int add_sums(
         return 0
     cdef int64_t rows = sums.offsets[sums.count], block_count = 0, length, start, target, at
     cdef View total = dst_row[0], source
-    total.dtype = sum_dtype(dst_row.dtype, src_row.dtype)
+    cdef bint is_weak = src_row.flags & WEAK and is_inexact(dst_row.dtype)
+    # Integers need no blocks to agree, and in one phase their range can be checked beforehand.
+    cdef int64_t longest = rows if may_not_fit(dst_row.dtype, src_row.dtype) else BLOCK
+    total.dtype = sum_dtype(dst_row.dtype, dst_row.dtype if is_weak else src_row.dtype)
     lay_out(call, &total)
     # The executor gives each thread a sum of its own; this one stands in for them.
     total.data = <char*>&total
     broadcast(call, src_row, dst_row, &source)
     for at in range(sums.count):
         length = sums.offsets[at + 1] - sums.offsets[at]
-        block_count += (length + BLOCK - 1) // BLOCK if length > BLOCK else 0
-    add_reduction(call, sums, NULL, rows, BLOCK, dst_row, &source, &total, effect)
+        block_count += (length + BLOCK - 1) // BLOCK if length > longest else 0
+    add_reduction(call, sums, NULL, rows, longest, dst_row, &source, &total, effect)
     if block_count == 0:
         return 0
 
@@ -119,50 +125,59 @@ cdef int add_sums(
     add_reduction(call, blocks, block_starts, rows, BLOCK, &partial, &source, &total, NULL)
     call.phase += 1
     add_reduction(call, longer, NULL, block_count, block_count, dst_row, &partial, &total, effect)
-    call.moves[call.move_count - 1].transform.checks_range &= may_not_fit(
-        dst_row.dtype, src_row.dtype
-    )
+    call.moves[call.move_count - 1].transform.checks_range = False
     call.phase -= 1
     return 0
 
 
-cdef int add_scattered(
+cdef bint is_ascending(const int64_t* index, int64_t count) noexcept:
+    cdef int64_t falls = 0, at
+    for at in range(1, count):
+        falls |= index[at] - index[at - 1] - 1
+    return falls >= 0
+
+
+cdef int add_in_order(
     Call call, Side dst, const View* dst_row, Side src, const View* src_row, int64_t count,
     const Effect* effect,
 ) except -1:
-    """Assigns or adds source rows, in order, to indexed rows that may repeat."""
-    cdef Segments* segments
-    cdef Groups groups
-    cdef int64_t lowest = 0, at
-    if count == 0 or dst_row.size == 0:
-        return 0
-    cdef int work = component(
-        sum_dtype(dst_row.dtype, dst_row.dtype if src_row.flags & WEAK else src_row.dtype)
-    )
-    cdef bint has_floats = is_inexact(work) or is_inexact(src_row.dtype) or (
-        effect.scale != NULL and is_inexact(effect.scale.dtype)
-    )
-    # Adding row by row is right wherever no precision is lost between one row and the next.
-    cdef bint keeps_width = is_inexact(work) and work == component(dst_row.dtype)
-    if effect.action != ADD or not has_floats or keeps_width:
-        segments = new_segments(call, count, NULL)
-        segments.sides[DST], segments.sides[SRC] = dst, src
-        segments.may_repeat = True
+    """Applies source rows one by one to indexed rows, which may repeat."""
+    cdef Segments* segments = new_segments(call, count, NULL)
+    segments.sides[DST], segments.sides[SRC] = dst, src
+    segments.may_repeat = True
+    if count and dst_row.size:
         add_move(call, dst_row, src_row, effect).segments = segments
-        return 0
+    return 0
 
+
+cdef int add_summed(
+    Call call, Side dst, const View* dst_row, Side src, const View* src_row, int64_t count,
+    const Effect* effect,
+) except -1:
+    """Assigns or adds to each indexed row the sum of the source rows that name it."""
+    cdef int64_t lowest = 0, at
+    cdef Groups groups
+    # Wrapping integers give the same total in any order.
+    cdef bint order_is_free = effect.action == ADD and dst_row.dtype == src_row.dtype and not (
+        is_inexact(dst_row.dtype) or effect.scale != NULL
+    )
+    if order_is_free or is_ascending(dst.index, count):
+        return add_in_order(call, dst, dst_row, src, src_row, count, effect)
     cdef int64_t* keys = new_table(call, count)
     for at in range(count):
-        lowest = min(lowest, dst.index[at])
-    for at in range(count):
-        keys[at] = dst.index[at] - lowest
-    group_by_key(call, &groups, keys, NULL, count)
-    for at in range(groups.count):
-        groups.keys[at] += lowest
-    if src.index != NULL:
+        keys[at] = dst.index[at]
+        lowest |= keys[at]
+    # Byte offsets into a reversed view are negative, and the sort takes no such keys.
+    if lowest < 0:
         for at in range(count):
-            groups.members[at] = src.index[groups.members[at]]
+            lowest = min(lowest, keys[at])
+        for at in range(count):
+            keys[at] -= lowest
+    group_by_key(call, &groups, keys, NULL, count)
+    for at in range(groups.count if lowest < 0 else 0):
+        groups.keys[at] += lowest
+    for at in range(count if src.index != NULL else 0):
+        groups.members[at] = src.index[groups.members[at]]
     dst.index, src.index = groups.keys, groups.members
-    return add_sums(
-        call, Sums(groups.count, groups.offsets, dst, src, NULL), dst_row, src_row, effect
-    )
+    cdef Sums sums = Sums(groups.count, groups.offsets, dst, src, NULL)
+    return add_sums(call, sums, dst_row, src_row, effect)

@@ -143,7 +143,7 @@ cdef int read_number(Call call, object number, int target, View* view) except -1
         (<double*>view.data)[1] = PyComplex_ImagAsDouble(number)
     elif not isinstance(number, int):
         raise call.error(TypeError, f"expected a bool, int, float or complex, got {number!r}")
-    elif is_inexact(target):
+    elif is_inexact(target) and number.bit_length() < 1024:
         exact = component(target) == FLOAT64 or -(1 << 53) <= number <= 1 << 53
         (<double*>view.data)[0] = <double>number if exact else nearest_odd_double(number)
     elif isinstance(number, bool) or (target == BOOL and number in (0, 1)):
@@ -177,12 +177,16 @@ cdef str kind_name(const Leaf* leaf):
     return "a dense array" if leaf.role == DENSE else type_name(<object>leaf.value)
 
 
-def describe_value(value, str operator, target=None):
+def describe_value(value, str operator, target=None, str name=""):
     """The description of a leaf; None for text. A number is typed to suit the `target` dtype."""
     cdef Call call = begin(operator)
     cdef Leaf leaf
+    encoded = name.encode()
+    locate(call, encoded)
     call.ignores_gradients = True
     read_leaf(call, value, &leaf)
+    if leaf.role == NUMBER and target is None and isinstance(value, np.generic):
+        return VarDesc("tensor", (), value.dtype)
     if leaf.role == NUMBER:
         read_number(call, value, NO_DTYPE if target is None else parse_dtype(target), &leaf.view)
         return VarDesc("tensor", (), numpy_dtype(leaf.view.dtype))

@@ -8,11 +8,14 @@ from libc.stdint cimport int64_t
 
 import numpy as np
 
+from tensormove.errors import GradientError
+
 from ..core.call cimport hold, new_table, reserve_axes, scratch
 from ..core.dtypes cimport FLOAT64, INT64, NO_DTYPE, from_type_number
 from ..core.views cimport NUMPY, UNTYPED
 from .arrays cimport read_array
 from .leaves cimport read_number
+from .roles cimport DENSE, type_info
 
 cdef extern from "Python.h":
     bint PyLong_CheckExact(PyObject*)
@@ -56,6 +59,15 @@ cdef int read_numbers(Call call, object numbers, View* view) except -1:
     """Reads a list, a tuple or a range of numbers, nested to any depth."""
     if isinstance(numbers, (list, tuple)) and read_plain_list(call, numbers, view):
         return 0
+    if len(numbers) and type_info(numbers[0]).role == DENSE:
+        from tensormove import stack
+
+        try:
+            return read_array(call, <object>hold(call, stack(numbers)), view)
+        except GradientError:
+            raise
+        except (ValueError, TypeError) as error:
+            raise call.relocated(error) from None
     try:
         array = np.asarray(numbers)
     except (ValueError, TypeError, RuntimeError) as error:

@@ -71,7 +71,7 @@ cdef TypeInfo classify(cls):
             info.reader = FROM_NDARRAY
     elif issubclass(cls, str) or cls is type(None):
         info.role = TEXT_OR_NONE
-    elif issubclass(cls, (numbers.Number, np.generic)):
+    elif issubclass(cls, (numbers.Number, np.generic)) and not issubclass(cls, np.flexible):
         info.role = NUMBER
     elif derives_from(cls, "torch", "Tensor"):
         classify_framework_array(info, cls, TORCH)

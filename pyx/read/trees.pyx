@@ -60,8 +60,9 @@ cdef bint is_number_list(object value, int depth) except -1:
     """Whether a value is a list of numbers, or of such lists, down to `depth` levels."""
     if type_info(value).role != SEQUENCE or depth == 0:
         return False
+    cdef bint is_flat = len(value) and type_info(value[0]).role == NUMBER
     for item in value:
-        if type_info(item).role != NUMBER and not is_number_list(item, depth - 1):
+        if not (type_info(item).role == NUMBER if is_flat else is_number_list(item, depth - 1)):
             return False
     return True
 
@@ -82,7 +83,9 @@ cdef int visit(
     walk.next_link[0] = node
     walk.next_link = &node.next
     if walk.leaves & NUMBER_LISTS and type(value) is list and is_number_list(value, MAX_RANK):
-        node.role = DENSE
+        # A sample that has keys named in it is no leaf, even if it holds only numbers.
+        if parent != NULL or walk.stops == NULL or () in <set>walk.stops:
+            node.role = DENSE
     elif walk.leaves & COLLECTIONS and info.role == COLLECTION:
         node.role = DENSE
     elif walk.stops != NULL and info.role == SEQUENCE and keys_to(&node.place) in <set>walk.stops:
@@ -105,6 +108,9 @@ cdef int visit(
             count += 1
     elif info.role == DATACLASS:
         for key in info.field_names:
+            if not hasattr(value, key):
+                call.place = &node.place
+                raise call.error(ValueError, f"its field {key!r} is not set")
             visit(call, walk, getattr(value, key), &node.place, BY_ATTRIBUTE, key, count, depth + 1)
             count += 1
     else:
@@ -210,6 +216,15 @@ cdef int match_tree(Call call, const Tree* tree, object other, PyObject** leaves
     return match(call, &cursor, other, &leaves)
 
 
+cdef object construct(object make, object items):
+    try:
+        return make(items)
+    except TypeError as error:
+        raise TypeError(
+            f"cannot rebuild a tree: {make.__qualname__} must take a {type_name(items)} of items"
+        ) from error
+
+
 cdef object like_mapping(object original, dict items):
     # A copy keeps what else the mapping carries: a state dict's `_metadata`, a default factory.
     if isinstance(original, (dict, UserDict)):
@@ -223,7 +238,7 @@ cdef object like_mapping(object original, dict items):
                 return mapping
         except TypeError:
             pass  # It is immutable.
-    return type(original)(items)
+    return construct(type(original), items)
 
 
 cdef object build(const Node** cursor, list leaves, int64_t* used):
@@ -256,7 +271,7 @@ cdef object build(const Node** cursor, list leaves, int64_t* used):
         return tuple(children)
     if node.role == COLLECTION:
         return original._with_children(children)
-    return getattr(original, "_make", type(original))(children)
+    return construct(getattr(original, "_make", type(original)), children)
 
 
 cdef object rebuild_tree(const Tree* tree, list leaves):

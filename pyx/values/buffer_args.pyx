@@ -6,7 +6,7 @@ from tensormove.registry.modes import ArgType
 
 from ..core.call cimport Call, begin, locate
 from ..core.dtypes cimport NO_DTYPE, numpy_dtype, parse_dtype
-from ..core.views cimport NUMPY, READ_ONLY, View, as_tuple
+from ..core.views cimport CONJUGATED, NEGATED, NUMPY, READ_ONLY, View, as_tuple
 from ..plan.results cimport read_for_sharing, share
 from ..read.arrays cimport type_name
 from ..read.leaves cimport Leaf, desc_kind, has_data, read_leaf
@@ -14,6 +14,7 @@ from ..read.roles cimport RAGGED, SPARSE_MATRIX
 
 from tensormove import frameworks
 
+from ..ops.copies import assign
 from ..ops.inplace import add_to, copy_to
 
 cdef dict MODES = {mode.value: mode for mode in ArgType}
@@ -149,6 +150,8 @@ cpdef BufferArg new_arg(str operator, str argument, value, mode, bint is_input):
     read_leaf(call, value, &leaf)
     if not has_data(&leaf):
         raise call.error(TypeError, f"expected an array, got {type_name(value)}")
+    if is_input and leaf.view.flags & (NEGATED | CONJUGATED):
+        return new_arg(operator, argument, assign(value), mode, is_input)
     if leaf.role == RAGGED:
         arg = SequenceArg.__new__(SequenceArg)
     elif leaf.role == SPARSE_MATRIX:

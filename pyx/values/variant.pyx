@@ -12,6 +12,7 @@ import numpy as np
 
 from tensormove.registry.desc import VarDesc
 from tensormove.values.collections import pin_item, share_item
+from tensormove.values.pickling import out_of_band
 
 from ..core.call cimport Call, begin, locate
 from ..core.views cimport View
@@ -130,7 +131,12 @@ cdef class Tuple:
             element.tag = STR if type(item) is str else tag_of_other(item, position)
 
         if element.tag == INT64:
-            element.payload.int64 = item
+            try:
+                element.payload.int64 = item
+            except OverflowError:
+                raise OverflowError(
+                    f"Tuple: items[{position}]: {item} does not fit in int64"
+                ) from None
         elif element.tag == FLOAT64:
             element.payload.float64 = item
         elif element.tag == INT32:
@@ -235,6 +241,9 @@ cdef class Tuple:
 
     def __reduce__(self):
         return Tuple, (self._children(), self.given_descs)
+
+    def __reduce_ex__(self, protocol):
+        return out_of_band(self.__reduce__(), protocol)
 
     def __repr__(self):
         shown = [

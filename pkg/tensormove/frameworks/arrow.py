@@ -52,6 +52,8 @@ def wrap(array: Any) -> LoDTensor:
 def from_ragged(ragged: LoDTensor) -> Any:
     ragged = LoDTensor(ragged.data, offsets=ragged.lod)
     data = as_numpy(ragged.data)
+    if data.dtype.isbuiltin == 2 or data.dtype.kind == "c":
+        raise TypeError(f"to_arrow: Arrow has no {data.dtype}")
     if not (data.flags.c_contiguous and data.dtype.isnative):
         data = tensor_move(data)
     array = pa.array(data.reshape(-1))

@@ -63,6 +63,11 @@ def is_wrapper(cls: Any) -> bool:
     return cls.__torch_dispatch__ is not Tensor.__torch_dispatch__
 
 
+def forbid_resizing(tensor: Any) -> None:
+    """Keeps a storage where it is, which PyTorch does for one that NumPy has seen."""
+    torch.empty(0, dtype=torch.uint8, device="cpu").set_(tensor.untyped_storage()).numpy()
+
+
 def to_dtype(dtype: DType) -> Any:
     return getattr(torch, dtype.name)
 

@@ -1,5 +1,6 @@
 """`call`: running an operator by name. For a user's operator it infers, allocates and runs."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from typing import Any
@@ -33,7 +34,7 @@ def _allocate(operator: str, output: Output, framework: str) -> Any:
         )
     if output.kind == "tensor":
         return new_array(shape, output.dtype, framework, operator)
-    if source is None or source.kind != output.kind:
+    if source is None or (source.kind, source.lod_level) != (output.kind, output.lod_level):
         raise ValueError(
             f"{operator}: {output.name}: a {output.kind} output takes its structure from an "
             "input, through share_lod"
@@ -49,6 +50,10 @@ def _allocate(operator: str, output: Output, framework: str) -> Any:
     elements = new_array((count, *shape[fixed_axes:]), output.dtype, framework, operator)
     index_framework: Any = framework if framework in ("torch", "paddle") else "numpy"
     return value._like(elements, assign(value._structure, framework=index_framework))
+
+
+def _elements(arg: BufferArg) -> Any:
+    return getattr(arg.value, "_elements", arg.value)
 
 
 def _to_jax(value: Any) -> Any:
@@ -70,7 +75,7 @@ def _checked_destination(operator: str, output: Output, value: Any, mode: str) -
             np.array_equal(as_numpy(a), as_numpy(b)) for a, b in pairs
         ):
             raise ValueError(f"{operator}: out: its {ours._structure_name} differ from the input's")
-    note_write(getattr(arg.value, "_elements", arg.value), operator)
+    note_write(_elements(arg), operator)
     return arg
 
 
@@ -78,11 +83,9 @@ def _apart(
     operator: str, name: str, arg: BufferArg, destinations: dict[str, list[BufferArg]]
 ) -> BufferArg:
     """An input that no write can reach: itself, or a copy."""
-    source = getattr(arg.value, "_elements", arg.value)
+    source = _elements(arg)
     if source is not None and any(
-        may_overlap(source, getattr(each.value, "_elements", each.value))
-        for args in destinations.values()
-        for each in args
+        may_overlap(source, _elements(each)) for args in destinations.values() for each in args
     ):
         return new_arg(operator, name, assign(arg.value), "assign", True)
     return arg
@@ -104,6 +107,9 @@ def _destinations(
             _checked_destination(operator, output, value, mode)
             for output, value in zip(outputs[slot], values, strict=True)
         ]
+    written = [_elements(arg) for args in destinations.values() for arg in args]
+    if any(itertools.starmap(may_overlap, itertools.combinations(written, 2))):
+        raise ValueError(f"{operator}: out: the destinations share elements")
     return destinations
 
 
@@ -120,24 +126,28 @@ def run_kernel(
     It is written with plain loops: each comprehension would add a tenth to a small call.
     """
     operator = schema.name
-    inputs: dict[str, list[tuple[str, BufferArg]]] = {}
+    inputs: dict[str, Sequence[tuple[str, BufferArg]]] = {}
+    has_lists = False
     first = None
     for slot, found in variables.items():
-        named = inputs[slot] = []
+        named = []
         for name, value in found:
             named.append((name, new_arg(operator, name, value, "assign", True)))
             first = first or named[0][1]
-    outputs = RuntimeContext(schema, inputs, attrs, output_names)._infer()
+        has_lists |= type(found) is list
+        inputs[slot] = named if type(found) is list else tuple(named)
+    context = RuntimeContext(schema, inputs, attrs, output_names)
+    outputs = context._infer()
     kernel = schema.kernel_for("cpu", first.dtype if first else None)
     framework = first.framework if first else "numpy"
 
     given = _destinations(operator, outputs, out, mode) if out else {}
     input_args, output_args, results = {}, {}, {}
-    for slot, named in inputs.items():
+    for slot, found in inputs.items():
         args = []
-        for name, arg in named:
+        for name, arg in found:
             args.append(_apart(operator, name, arg, given) if given else arg)
-        input_args[slot] = _bare(args)
+        input_args[slot] = args if type(found) is list else args[0]
     for slot, described in outputs.items():
         args = given.get(slot, [])
         # An unwanted output is scratch space, so that a kernel need not ask which are wanted.
@@ -146,7 +156,9 @@ def run_kernel(
                 value = _allocate(operator, output, framework)
                 args.append(new_arg(operator, slot, value, "assign", False))
         results[slot] = list(map(_VALUE, args))
-        if args:
+        if has_lists and slot in context._set_as_lists:
+            output_args[slot] = args
+        elif args:
             output_args[slot] = _bare(args)
 
     kernel(input_args, output_args, **attrs)
@@ -155,11 +167,11 @@ def run_kernel(
     return results
 
 
-def _named(slot: str, value: Any) -> list[tuple[str, Any]]:
+def _named(slot: str, value: Any) -> Sequence[tuple[str, Any]]:
     if not isinstance(value, (list, tuple)):
-        return [(slot, value)]
+        return ((slot, value),)
     if value and isinstance(value[0], int | float | complex | list):
-        return [(slot, as_array(value))]
+        return ((slot, as_array(value)),)
     return [(f"{slot}[{at}]", each) for at, each in enumerate(value)]
 
 

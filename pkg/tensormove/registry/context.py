@@ -39,6 +39,7 @@ class InferContext:
     """
 
     is_runtime: ClassVar[bool]
+    _set_as_lists: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -155,6 +156,7 @@ class InferContext:
     def set_output_dims(self, slot: str, shapes: Sequence[Iterable[int] | None]) -> None:
         """Sets one shape for each name in the slot, `EMPTY_VAR` included."""
         outputs = self._targets(slot)
+        self._set_as_lists += (slot,)
         if self._counts_are_open and len(outputs) == 1:
             outputs[:] = [copy.copy(outputs[0]) for _ in shapes]
         if len(shapes) != len(outputs):

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from .._native.values.buffer_args import Declaration
+from .._native.values.variant import Tuple
 from ..values.collections import UNSET
 from .calling import run_kernel
 from .context import EMPTY_VAR
 from .desc import VarDesc
-from .inference import describe, infer_outputs
+from .describing import describe
+from .inference import infer_outputs
 from .schema import Schema, schema_of
 from .scope import Scope
 
@@ -19,8 +21,8 @@ Slots: TypeAlias = Mapping[str, str | Sequence[str]]
 Step: TypeAlias = Callable[[dict[str, Any]], None]
 
 
-def _names(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+def _names(names: Any) -> list[str]:
+    return list(names) if isinstance(names, list | tuple) else [names]
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,15 @@ class _Operation:
         return self._builtin_step() if self.schema.is_builtin else self._kernel_step()
 
     def _kernel_step(self) -> Step:
-        inputs = {slot: _names(names) for slot, names in self.inputs.items()}
         attrs = self.schema.checked_attrs(self.attrs)
 
         def step(values: dict[str, Any]) -> None:
-            variables = {slot: [(n, values[n]) for n in names] for slot, names in inputs.items()}
+            variables = {
+                slot: ((names, values[names]),)
+                if isinstance(names, str)
+                else [(name, values[name]) for name in names]
+                for slot, names in self.inputs.items()
+            }
             for slot, found in run_kernel(self.schema, variables, attrs, self.outputs).items():
                 names = self.outputs[slot]
                 if len(found) < len(names):
@@ -202,6 +208,9 @@ class Program:
         """
         schema = schema_of(name)
         self._check_slots(schema, inputs, outputs or {})
+        for attr, value in attrs.items():
+            if isinstance(value, VarDesc):
+                raise TypeError(f"{name}: {attr}: an attribute needs a value, got {value!r}")
         sources: dict[str, str | list[str]] = {}
         for slot in (slot for slot in schema.inputs if slot in inputs):
             names = _names(inputs[slot])
@@ -222,7 +231,8 @@ class Program:
         if value is UNSET:
             raise ValueError(f"run: the variable {name!r} is not set")
         try:
-            found = describe(value)
+            # A tuple's given descriptions are only claims, and a number is no array.
+            found = describe([Tuple(value) if isinstance(value, Tuple) else value])[0]
         except (TypeError, ValueError) as error:
             raise type(error)(f"run: {name}: {error}") from None
         declared = self._declared[name]
@@ -234,6 +244,8 @@ class Program:
 
     def run(self, scope: Scope) -> None:
         """Checks the scope's variables, runs the operators, and only then sets the outputs."""
+        if not isinstance(scope, Scope):
+            raise TypeError(f"run: expected a Scope, got {type(scope).__qualname__}")
         values = {}
         own = scope._variables
         for name, declaration in self._feeds.items():
@@ -245,6 +257,17 @@ class Program:
             step(values)
         for name in self._written:
             (own.get(name) or scope.var(name))._value = values[name]
+
+    def __getstate__(self) -> Any:
+        calls = [(op.schema.name, op.inputs, op.outputs, op.attrs) for op in self._operations]
+        return self._declared, calls
+
+    def __setstate__(self, state: Any) -> None:
+        Program.__init__(self)
+        for name, desc in state[0].items():
+            self.declare(name, desc)
+        for name, inputs, outputs, attrs in state[1]:
+            self.append(name, inputs, outputs, **attrs)
 
     def __len__(self) -> int:
         return len(self._operations)

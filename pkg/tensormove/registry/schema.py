@@ -66,6 +66,8 @@ class Schema:
     trees: tuple[str, ...] = ()
     # Inputs and outputs that are lists.
     lists: tuple[str, ...] = ()
+    # Inputs that are one value or a list of them.
+    optional_lists: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         self.required = tuple(slot for slot in self.inputs if slot not in self.optional)
@@ -208,6 +210,7 @@ def register_kernel(
     schema = schema_of(name)
     if device not in DEVICES:
         raise ValueError(f"register_kernel: expected a device among {DEVICES}, got {device!r}")
+    dtypes = [dtypes] if isinstance(dtypes, str) else dtypes
     keys = [(device, dtype) for dtype in ([None] if dtypes is None else map(as_dtype, dtypes))]
 
     def decorate(kernel: F) -> F:

@@ -66,7 +66,13 @@ def _picked_shape(ctx: InferContext, slot: str) -> Shape:
     return None if index is None or shape is None else index + shape[axes:]
 
 
-@builtin(("src", "index", "out"), {**AFFINE, **NEW_VALUE}, optional=("out",), trees=("src", "out"))
+@builtin(
+    ("src", "index", "out"),
+    {**AFFINE, **NEW_VALUE},
+    optional=("out",),
+    trees=("src", "out"),
+    optional_lists=("index",),
+)
 def take(ctx: InferContext) -> None:
     kind = require_kind(ctx, "src", "tensor", "lod_tensor", "sparse_matrix")
     if kind == "tensor":
@@ -88,6 +94,7 @@ def take(ctx: InferContext) -> None:
     ("dst", "index", "src"),
     {"mode": Attr(one_of("assign", "add"), "assign"), **CASTING},
     trees=("dst", "src"),
+    optional_lists=("index",),
 )
 def scatter_to(ctx: InferContext) -> None:
     require_kind(ctx, "dst", "tensor")
@@ -143,7 +150,13 @@ def padded_shape(
     return ((width, count) if options["time_major"] else (count, width)) + shape[1:]
 
 
-@builtin(("x", "out"), {**PAD_ATTRS, **NEW_VALUE}, outputs=("data", "lengths"), optional=("out",))
+@builtin(
+    ("x", "out"),
+    {**PAD_ATTRS, **NEW_VALUE},
+    outputs=("data", "lengths"),
+    optional=("out",),
+    optional_lists=("x",),
+)
 def pad(ctx: InferContext) -> None:
     if ctx.has_list("x"):
         count = count_of(ctx, "x")
@@ -188,7 +201,7 @@ def to_steps(ctx: InferContext) -> None:
     set_result(ctx, "out", with_rows(ctx.input_dim("x"), -1), converted_dtype(ctx, "x"))
 
 
-@builtin(("steps", "lengths"), NEW_VALUE)
+@builtin(("steps", "lengths"), NEW_VALUE, optional_lists=("steps",))
 def from_steps(ctx: InferContext) -> None:
     require_kind(
         ctx, "steps", *(["tensor", "lod_tensor"] if ctx.has_list("steps") else ["lod_tensor_array"])

@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import frameworks
 from .._native.read.leaves import describe_value
+from ..devices import device_name
 from ..dtypes import DType, as_dtype, conversion_loss, is_inexact, is_integer
 from ..registry.context import InferContext
 from ..registry.desc import Shape, VarDesc, extents_agree, shapes_agree
@@ -61,7 +62,7 @@ SCALE = {"scale": Attr(operand, None)}
 AFFINE = {**SCALE, "shift": Attr(operand, None)}
 NEW_VALUE = {
     "dtype": Attr(_dtype_request, None),
-    "device": Attr(None, None),
+    "device": Attr(device_name, None),
     "framework": Attr(one_of(*frameworks.NAMES), None),
     **CASTING,
 }

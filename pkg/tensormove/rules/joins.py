@@ -103,7 +103,7 @@ def pad_arguments(pad: Any) -> dict[Path, dict[str, Any]]:
     if not isinstance(pad, Mapping):
         raise TypeError(f"expected a mapping from keys to pad values, got {pad!r}")
     arguments = {
-        _path(key): given if isinstance(given, dict) else {"value": given}
+        _path(key): dict(given) if isinstance(given, Mapping) else {"value": given}
         for key, given in pad.items()
     }
     for given in arguments.values():

@@ -21,7 +21,7 @@ from .common import (
 _REDUCE = {"reduce": Attr(one_of("sum", "mean"), "sum")}
 
 
-@builtin(("x",), NEW_VALUE)
+@builtin(("x",), NEW_VALUE, optional_lists=("x",))
 def merge_rows(ctx: InferContext) -> None:
     require_kind(ctx, "x", "selected_rows")
     ctx.set_output_kind("out", "selected_rows")

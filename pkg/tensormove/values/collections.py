@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from .._native.ops.copies import assign
 from .arrays import layout, pinned, shared
+from .pickling import Picklable
 from .ragged import LoDTensor
 
 
@@ -22,10 +23,11 @@ def _checked(item: Any) -> Any:
     return item
 
 
-class LoDTensorArray(MutableSequence[Any]):
+class LoDTensorArray(Picklable, MutableSequence[Any]):
     """A mutable sequence of dense or ragged values."""
 
-    __slots__ = ("_items",)
+    # When `to_steps` finds no steps, `_stands_for` keeps the batch's dtype and step shape.
+    __slots__ = ("_items", "_stands_for")
     _tensormove_role = "collection"
 
     def __init__(self, items: Iterable[Any] = ()) -> None:
@@ -76,7 +78,7 @@ class LoDTensorArray(MutableSequence[Any]):
 UNSET: Any = object()
 
 
-class Variable:
+class Variable(Picklable):
     """Holds one value of any kind. An unset variable is not an empty one: reading it raises."""
 
     __slots__ = ("_value",)

@@ -171,6 +171,7 @@ class SparseMatrix(Structured):
 
     def _canonical(self) -> "SparseMatrix":
         """The matrix, checked afresh, with each line's entries ascending and unique."""
+        from .._native.ops.gathering import take
         from .._native.ops.merging import merge_rows
 
         matrix = SparseMatrix(*self.__reduce__()[1])
@@ -179,10 +180,8 @@ class SparseMatrix(Structured):
         starts[indptr] = True
         if (starts[1:-1] | (indices[1:] > indices[:-1])).all():
             return matrix
-        indptr, indices, values = (
-            matrix.to_format(self.T.format).to_format(self.format)._with_values()
-        )
-        indptr, indices = as_numpy(indptr), as_numpy(indices)
+        order = np.lexsort((indices, np.cumsum(starts[:-1])))
+        indices, values = indices[order], take(matrix._with_values()[2], order)
         starts[1:-1] |= indices[1:] != indices[:-1]
         numbers = np.concatenate([[0], np.cumsum(starts[:-1])])
         merged = merge_rows(SelectedRows(numbers[1:] - 1, values, self.nnz)).value

@@ -5,9 +5,10 @@ from typing import Any, ClassVar, Self
 
 from ..dtypes import DType
 from .arrays import Array, layout, pinned, shared
+from .pickling import Picklable
 
 
-class Structured:
+class Structured(Picklable):
     """A dense array of elements, with index arrays that say where they belong.
 
     The native operators read and set the three slots directly.

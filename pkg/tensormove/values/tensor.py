@@ -10,12 +10,14 @@ from .._native.ops.copies import tensor_move
 from .._native.plan.results import new_array, to_capsule, view_as
 from ..devices import require_cpu
 from ..dtypes import DType
+from ..frameworks import adapter
 from .arrays import Array, as_array, layout, pinned, shared, sliceable
+from .pickling import Picklable
 
 _DLPACK_CPU = (1, 0)
 
 
-class Tensor:
+class Tensor(Picklable):
     """A view of any dense value, which shares its memory.
 
     It asks the value for its address each time, so it follows a torch tensor that is resized.
@@ -61,11 +63,17 @@ class Tensor:
         return "cpu"
 
     def numpy(self) -> Any:
-        """The same memory as a NumPy array."""
+        """The same memory as a NumPy array. As with torch's own, a tensor can no longer grow."""
+        array = self._numpy()
+        if hasattr(self._source, "untyped_storage"):
+            adapter("torch").forbid_resizing(self._source)
+        return array
+
+    def _numpy(self) -> Any:
         return view_as(self._source, "numpy", "Tensor.numpy")
 
     def torch(self) -> Any:
-        """The same memory as a torch tensor."""
+        """The same memory as a torch tensor, which cannot be marked read-only even if it is."""
         if layout(self._source).framework == "torch":
             return self._source
         return view_as(self._source, "torch", "Tensor.torch")
@@ -119,4 +127,6 @@ def empty(
     """An uninitialised, C-contiguous, 64-byte-aligned `Tensor` from the pool."""
     require_cpu("cuda" if pinned else device, "empty")
     extents = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
+    if any(extent >= 2**63 for extent in extents):
+        raise MemoryError(f"empty: no memory could hold the shape {extents}")
     return Tensor._over(new_array(extents, dtype, "numpy", "empty"))

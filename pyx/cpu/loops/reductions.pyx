@@ -8,9 +8,9 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memset
 
 from ...core.dtypes cimport FLOAT32, FLOAT64, INT32, component, is_complex, itemsize
-from ...core.moves cimport DST, OPERANDS, SRC, Move, Reduction, Side, start_of
+from ...core.moves cimport DST, OPERANDS, SCALE, SRC, Move, Reduction, Side, start_of
 from ..cursors cimport copy_operands
-from ..dispatch cimport BY_ROWS, TILE, Worker, has_packed_row, loops
+from ..dispatch cimport BY_ROWS, TILE, Worker, adds_plainly, has_packed_row, loops
 from ..vectors cimport ROWS_AHEAD, VECTOR, Vector, add, load, prefetch, store, write_bytes
 
 # Integers are unsigned here, so that their sums wrap.
@@ -185,8 +185,11 @@ cdef void run_sums(
     )
     cdef work_t* sums = total
     cdef Pass own = run[0]
-    cdef work_t divisor
+    cdef bint adds = adds_plainly(move, data, reduction.destination.byte_stride)
+    cdef work_t divisor, scale = 1
     cdef char* row[OPERANDS]
+    if adds and move.transform.has_scale:
+        loops.to_work(&scale, move.transform.work, data[SCALE], move.transform.dtypes[SCALE], 1)
     copy_operands(row, data)
     row[SRC] = <char*>total + (data[SRC] - reduction.sum_origin)
     for at in range(first, last):
@@ -203,6 +206,11 @@ cdef void run_sums(
             for i in range(run.lanes):
                 sums[i] /= divisor
         if in_place:
+            continue
+        if adds:
+            prefetch(start_of(&reduction.destination, data[DST], min(at + ROWS_AHEAD, last - 1)))
+            for i in range(own.lanes):
+                (<work_t*>row[DST])[i] += total[i] * scale
             continue
         if copies:
             write_bytes(row[DST], <char*>total, nbytes, streams)

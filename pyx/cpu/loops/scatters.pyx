@@ -4,11 +4,11 @@ A unit is a share of the destination's rows. Its thread goes through the whole i
 rows that are its own, in order, so the result is that of a plain loop whatever the thread count.
 """
 
-from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-from ...core.dtypes cimport FLOAT32, FLOAT64, itemsize
-from ...core.moves cimport ADD, DST, OPERANDS, SCALE, SRC, Move, Side, start_of
-from ..dispatch cimport BY_ROWS, Worker, has_packed_row, loops
+from ...core.dtypes cimport FLOAT32, itemsize
+from ...core.moves cimport DST, OPERANDS, SCALE, SRC, Move, Side, start_of
+from ..dispatch cimport BY_ROWS, Worker, adds_plainly, has_packed_row, loops
 from ..items cimport copy_indexed
 from ..vectors cimport ROWS_AHEAD, copy_bytes, prefetch
 
@@ -61,23 +61,6 @@ cdef void add_rows(
         )
 
 
-cdef bint adds_plainly(const Move* move, char** data) noexcept nogil:
-    """Whether aligned rows of the work dtype are added, times at most one number."""
-    cdef int work = move.transform.work, operand
-    cdef uintptr_t addresses = 0
-    if move.transform.action != ADD or work not in (FLOAT32, FLOAT64) or not has_packed_row(move):
-        return False
-    for operand in range(2):
-        if move.transform.dtypes[operand] != work or move.transform.flags[operand]:
-            return False
-        addresses |= <uintptr_t>data[operand] | move.segments.sides[operand].byte_stride
-    if move.transform.has_scale and (
-        move.axes.byte_strides[SCALE] or move.transform.flags[SCALE] or <uintptr_t>data[SCALE] % 8
-    ):
-        return False
-    return addresses % itemsize(work) == 0
-
-
 cdef void run_batch(
     Move* move, char** data, const int64_t* rows, int64_t count, const Worker* worker
 ) noexcept nogil:
@@ -86,7 +69,7 @@ cdef void run_batch(
     cdef bint copies = move.transform.bitwise and has_packed_row(move)
     cdef char* row[OPERANDS]
     cdef int operand
-    if adds_plainly(move, data):
+    if adds_plainly(move, data, sides[DST].byte_stride | sides[SRC].byte_stride):
         if move.transform.work == FLOAT32:
             add_rows(<float*>NULL, move, data, rows, count)
         else:

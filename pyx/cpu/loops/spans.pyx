@@ -11,6 +11,8 @@ from ...core.dtypes cimport (
     FLOAT32,
     FLOAT64,
     INT32,
+    INT64,
+    UINT64,
     component,
     is_complex,
     is_signed,
@@ -159,8 +161,11 @@ cdef void deposit(
         copy_spaced(data, stride, items, size, count, size)
 
 
-cdef void check_range(Transform* transform, const work_t* values, int64_t count) noexcept nogil:
-    cdef int dst = transform.dtypes[DST], src = transform.dtypes[SRC]
+cdef void check_range(
+    Transform* transform, const work_t* values, int src, int64_t count
+) noexcept nogil:
+    """Checks values of the dtype `src` against the destination's."""
+    cdef int dst = transform.dtypes[DST]
     cdef int dst_bits = 8 * itemsize(dst) - is_signed(dst)
     cdef int src_bits = 8 * itemsize(src) - is_signed(src)
     cdef work_t lift, outside, seen = 0
@@ -244,6 +249,7 @@ cdef void compute_span(
     cdef int width = 1 + is_complex(dtype)
     cdef int64_t done = 0, step, tile_count = TILE
     cdef bint computes = action != ASSIGN or transform.has_scale or transform.has_shift
+    cdef bint checks_result = transform.checks_range and computes and action == ASSIGN
     cdef bint streams = (
         worker.streams
         and action == ASSIGN
@@ -297,9 +303,9 @@ cdef void compute_span(
             values = fetch(out, transform, SRC, src, strides[SRC], step)
         else:
             values = fetch(src_tile, transform, SRC, src, strides[SRC], step)
-        if transform.checks_range:
-            check_range(transform, values, step)
-        if worker.rehearses:
+        if transform.checks_range and not checks_result:
+            check_range(transform, values, transform.dtypes[SRC], step)
+        if worker.rehearses and not checks_result:
             continue
 
         if computes:
@@ -322,7 +328,11 @@ cdef void compute_span(
             else:
                 combine_with_scalars(action, out, values, scale[0], shift[0], step * width)
             values = out
-        if not in_place or values != out:
+        if checks_result:
+            check_range(
+                transform, values, UINT64 if transform.dtypes[SRC] == UINT64 else INT64, step
+            )
+        if not worker.rehearses and (not in_place or values != out):
             deposit(dst, strides[DST], transform, values, out_tile, step, streams)
 
 

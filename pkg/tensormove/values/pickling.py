@@ -1,0 +1,51 @@
+"""Lets pickle's protocol 5 send a value's arrays out of band.
+
+NumPy does that for its own dtypes only, and PyTorch not at all. Earlier protocols leave arrays to
+their frameworks, which is how a `DataLoader` passes tensors through shared memory.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._native.ops.copies import tensor_move
+
+
+@dataclass
+class _Call:
+    """Unpickles as the result of a call."""
+
+    function: Any
+    arguments: tuple[Any, ...]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.function, self.arguments
+
+
+def _portable(argument: Any) -> Any:
+    from .tensor import Tensor
+
+    if type(argument) is list:
+        return list(map(_portable, argument))
+    if isinstance(argument, np.ndarray) and argument.dtype.isbuiltin == 2:
+        bits = argument.view(f"u{argument.itemsize}")
+        return _Call(np.ndarray.view, (bits, argument.dtype))
+    if not hasattr(argument, "untyped_storage") or argument.requires_grad:
+        return argument
+    is_plain = argument.is_contiguous() and not (argument.is_conj() or argument.is_neg())
+    array = Tensor(argument if is_plain else tensor_move(argument))._numpy()
+    return _Call(Tensor.torch, (Tensor(array),))
+
+
+def out_of_band(reduced: tuple[Any, ...], protocol: Any) -> tuple[Any, ...]:
+    """Adapts the result of a value's `__reduce__` to a protocol."""
+    constructor, arguments = reduced
+    return (constructor, tuple(map(_portable, arguments))) if protocol >= 5 else reduced
+
+
+class Picklable:
+    __slots__ = ()
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return out_of_band(self.__reduce__(), protocol)  # type: ignore[arg-type]
