@@ -23,11 +23,11 @@ cdef enum:
     # Releasing and retaking the GIL is not worth it for less than a few microseconds.
     SMALLEST_UNLOCKED_COST = 64 << 10
     CHUNKS_A_THREAD = 32
-    SMALLEST_CHUNK = 96 << 10
+    SMALLEST_CHUNK = 256 << 10
     # What starting a row found through a table costs, in bytes moved.
     ROW_COST = 16
     # Every thread of a scatter reads the whole index, so cheaper rows are not worth sharing.
-    SHORTEST_SHARED_ROW = 64
+    SHORTEST_SHARED_ROW = 96
 
 cdef bint treats_all_as_large = False
 

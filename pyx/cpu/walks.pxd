@@ -11,8 +11,10 @@ cdef enum:
 
 # Groups of short rows, each up to a tile of elements.
 cdef struct TablePlan:
-    # Where a group's elements lie; NULL for an operand in which they are evenly spaced.
+    # Where a group's pieces lie; NULL for an operand in which its elements are evenly spaced.
     const int64_t* byte_offsets[OPERANDS]
+    # Elements in a piece: a row if that is contiguous, else one.
+    int64_t piece_lengths[OPERANDS]
     # The groups. The last along the first axis may be short.
     Axis* outer_axes
     int outer_ndim

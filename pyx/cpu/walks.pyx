@@ -12,13 +12,15 @@ from .dispatch cimport BY_BLOCKS, BY_ROWS, BY_TABLE, TILE
 cdef enum:
     LINE = 64
     # Below this many elements, planning costs more than any walk saves.
-    SMALLEST_PLANNED = 64
+    SMALLEST_PLANNED = 32
     # Below this many elements a row, the cost of starting a span dominates.
     SHORTEST_COPIED_ROW = 12
     SHORTEST_COMPUTED_ROW = 48
+    SHORTEST_PACKED_ROW = 64
     # From this many bytes, a contiguous row is long enough to fetch on its own.
     LONGEST_ITEM = 1024
-    SMALLEST_MATRIX = 96
+    SMALLEST_MATRIX = 128
+    BEYOND_L2 = 512 << 10
 
 # Block shapes, from timing 200 MB permutations on a Zen 3. Reading few rows at a time matters most,
 # since the hardware prefetches only so many streams, and scattered whole-line writes are cheap.
@@ -195,26 +197,30 @@ cdef bint plan_blocks(Call call, Move* move, int first, bint streams) except -1:
     return True
 
 
-cdef const int64_t* offset_table(
-    Call call, const Axis* axes, int ndim, int64_t size, int operand
-) except? NULL:
-    """An operand's byte offsets over the given axes, or NULL if they are evenly spaced."""
+cdef int list_pieces(Call call, TablePlan* plan, const Move* move, int ndim, int operand) except -1:
+    """Tabulates where an operand's part of a group lies, over the first `ndim` axes."""
+    cdef const Axis* axes = move.axes
     cdef int64_t filled = 1, i
     cdef int axis
+    plan.byte_offsets[operand] = NULL
     for axis in range(ndim):
         if axes[axis].byte_strides[operand] != axes[0].byte_strides[operand] * filled:
             break
         filled *= axes[axis].extent
     else:
-        return NULL
-    cdef int64_t* offsets = new_table(call, size)
+        return 0
+    cdef bint by_rows = axes[0].byte_strides[operand] == itemsize(move.transform.dtypes[operand])
+    plan.piece_lengths[operand] = axes[0].extent if by_rows else 1
+    cdef int64_t count = plan.group_size // plan.piece_lengths[operand]
+    cdef int64_t* offsets = new_table(call, count)
     offsets[0] = 0
     filled = 1
-    for axis in range(ndim):
-        for i in range(filled, min(filled * axes[axis].extent, size)):
+    for axis in range(by_rows, ndim):
+        for i in range(filled, min(filled * axes[axis].extent, count)):
             offsets[i] = offsets[i - filled] + axes[axis].byte_strides[operand]
         filled *= axes[axis].extent
-    return offsets
+    plan.byte_offsets[operand] = offsets
+    return 0
 
 
 cdef int plan_table(Call call, Move* move) except -1:
@@ -235,9 +241,7 @@ cdef int plan_table(Call call, Move* move) except -1:
     plan.outer_axes[0].extent = ceil_divide(extent, rows)
     for operand in range(OPERANDS):
         plan.outer_axes[0].byte_strides[operand] *= rows
-        plan.byte_offsets[operand] = offset_table(
-            call, move.axes, cut + 1, plan.group_size, operand
-        )
+        list_pieces(call, plan, move, cut + 1, operand)
     move.walk = BY_TABLE
     move.walk_plan = plan
     move.units = move.size // (inner * extent) * plan.outer_axes[0].extent
@@ -255,6 +259,7 @@ cdef int choose_walk(Call call, Move* move, bint streams) except -1:
         return 0
     cdef const Axis* row = &move.axes[0]
     cdef int64_t row_nbytes = row.extent * itemsize(move.transform.dtypes[SRC])
+    cdef bint is_large = move.size * itemsize(move.transform.dtypes[SRC]) > BEYOND_L2
     cdef bint is_packed = (
         row.byte_strides[SRC] == itemsize(move.transform.dtypes[SRC])
         and row.byte_strides[DST] == itemsize(move.transform.dtypes[DST])
@@ -262,11 +267,11 @@ cdef int choose_walk(Call call, Move* move, bint streams) except -1:
     if not is_packed:
         if plan_blocks(call, move, 0, streams):
             return 0
-    elif move.ndim > 2 and (row_nbytes < LINE or (streams and row_nbytes < LONGEST_ITEM)):
+    elif move.ndim > 2 and (row_nbytes <= 8 or row_nbytes < (LONGEST_ITEM if streams else LINE * is_large)):
         if plan_blocks(call, move, 1, streams):
             return 0
-    if is_packed and move.transform.bitwise and move.axes[1].extent >= 4:
+    if is_packed and move.transform.bitwise and move.axes[1].extent >= 8:
         return 0
-    if row.extent < shortest_row(move):
+    if row.extent < (SHORTEST_PACKED_ROW if is_packed else shortest_row(move)):
         plan_table(call, move)
     return 0

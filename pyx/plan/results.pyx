@@ -43,6 +43,7 @@ cdef extern from "Python.h" nogil:
 cnp.import_array()
 
 cdef object adapter = frameworks.adapter
+cdef object get_worker_info = None
 cdef tuple FRAMEWORKS = frameworks.NAMES
 # The exchange tables of torch and Paddle, once looked for.
 cdef const ExchangeTable* tables[TENSORMOVE]
@@ -99,6 +100,13 @@ cdef object through_dlpack(
         raise call.relocated(error) from None
 
 
+cdef inline object loader_worker():
+    global get_worker_info
+    if get_worker_info is None:
+        get_worker_info = adapter("torch").get_worker_info
+    return get_worker_info()
+
+
 cdef object allocate(Call call, View* view):
     """New storage for a view that has its shape, dtype and framework. Fill it, then `deliver`."""
     cdef Block block
@@ -115,7 +123,7 @@ cdef object allocate(Call call, View* view):
         return adapter("tensormove").from_numpy(array) if view.framework == TENSORMOVE else array
     if view.framework == TORCH:
         if call.shares_results < 0:
-            call.shares_results = adapter("torch").in_loader_worker()
+            call.shares_results = loader_worker() is not None
         if call.shares_results:
             shape = as_tuple(view.shape, view.ndim)
             array = adapter("torch").shared_empty(shape, numpy_dtype(view.dtype))

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils.data import get_worker_info
 
 from .._native.ops.copies import tensor_move
 from .._native.plan.results import view_as
@@ -16,6 +15,7 @@ from ..values.sparse import SelectedRows, SparseMatrix
 
 Tensor = torch.Tensor
 is_grad_enabled = torch.is_grad_enabled
+get_worker_info = torch.utils.data.get_worker_info
 bump_versions = torch._C._increment_version
 # Unlike `__dlpack__`, these take tensors that require grad.
 to_capsule = torch.utils.dlpack.to_dlpack
@@ -70,10 +70,6 @@ def forbid_resizing(tensor: Any) -> None:
 
 def to_dtype(dtype: DType) -> Any:
     return getattr(torch, dtype.name)
-
-
-def in_loader_worker() -> bool:
-    return get_worker_info() is not None
 
 
 def shared_empty(shape: tuple[int, ...], dtype: DType) -> Any:

@@ -60,6 +60,7 @@ cdef enum:
     INFINITY_BITS = 0x7F800000
     QUIET_NAN_BITS = 0x7FC00000
     MAGNITUDE_BITS = 0x7FFFFFFF
+    INT32_LIMIT = 0x7FFFFF80
 
 
 cdef inline int32_t bits_of(float value) noexcept nogil:
@@ -187,6 +188,18 @@ cdef inline void cast_out(integer_t* items, const work_t* tile, int64_t count) n
     cdef integer_t smallest = ~largest
     cdef work_t value
     cdef int64_t i
+    cdef int strays = 0
+    if work_t is float or work_t is double:
+        # Most tiles need no saturation, and then one vector instruction converts them.
+        for i in range(count):
+            strays |= not (
+                (tile[i] >= max(<work_t>smallest, -<work_t>INT32_LIMIT))
+                & (tile[i] < min(<work_t>largest + 1, <work_t>INT32_LIMIT))
+            )
+        if not strays:
+            for i in range(count):
+                items[i] = <integer_t><int32_t>tile[i]
+            return
     for i in range(count):
         value = tile[i]
         if work_t is float or work_t is double:

@@ -11,7 +11,8 @@ from ...core.dtypes cimport FLOAT32, FLOAT64, INT32, component, is_complex, item
 from ...core.moves cimport DST, OPERANDS, SCALE, SRC, Move, Reduction, Side, start_of
 from ..cursors cimport copy_operands
 from ..dispatch cimport BY_ROWS, TILE, Worker, adds_plainly, has_packed_row, loops
-from ..vectors cimport ROWS_AHEAD, VECTOR, Vector, add, load, prefetch, store, write_bytes
+from ..items cimport copy_spaced, gather
+from ..vectors cimport ROWS_AHEAD, VECTOR, Vector, add, copy_bytes, load, prefetch, store, write_bytes
 
 # Integers are unsigned here, so that their sums wrap.
 ctypedef fused work_t:
@@ -36,6 +37,9 @@ cdef struct Pass:
     # Source rows are used where they lie, or converted by one call.
     bint is_direct, is_packed
     int64_t last_item
+    # Short rows that need converting go through this tile, which holds items `low` to `high`.
+    char* window
+    int64_t low, high
 
 
 cdef inline const char* source_row(const Pass* run, int64_t at) noexcept nogil:
@@ -60,11 +64,40 @@ cdef void load_row(work_t* row, const char* source, const Pass* run) noexcept no
         loops.walks[BY_ROWS](loader, data, 0, loader.size, run.worker)
 
 
+cdef void fill_window(Pass* run, int64_t at) noexcept nogil:
+    cdef int64_t items[TILE]
+    cdef int dtype = component(run.loader.transform.dtypes[SRC])
+    cdef int64_t nbytes = run.lanes * itemsize(dtype), stride = run.source.byte_stride
+    cdef int64_t count = min(TILE // run.lanes, run.last_item + 1 - at)
+    if run.source.index == NULL:
+        copy_spaced(<char*>items, nbytes, run.base + at * stride, stride, count, nbytes)
+    else:
+        gather(<char*>items, run.base, run.source.index + at, stride, count, nbytes)
+    loops.to_work(
+        run.window, component(run.loader.transform.dtypes[DST]), items, dtype, count * run.lanes
+    )
+    run.low, run.high = at, at + count
+
+
+cdef void sum_through_window(work_t* total, Pass* run, int64_t start, int64_t stop) noexcept nogil:
+    cdef int64_t lanes = run.lanes, at, i
+    cdef const work_t* row
+    for at in range(start, stop):
+        if not run.low <= at < run.high:
+            fill_window(run, at)
+        row = <const work_t*>run.window + (at - run.low) * lanes
+        if at == start:
+            copy_bytes(<char*>total, <const char*>row, lanes * sizeof(work_t))
+        else:
+            for i in range(lanes):
+                total[i] += row[i]
+
+
 cdef inline void sum_lanes(
     work_t* total, const Pass* run, int64_t start, int64_t stop, int lanes
 ) noexcept nogil:
     """For a constant number of lanes, too few for a vector."""
-    cdef work_t sums[4]
+    cdef work_t sums[8]
     cdef const work_t* row
     cdef int64_t at
     cdef int i
@@ -154,7 +187,7 @@ cdef void sum_in_memory(
 
 
 cdef inline void sum_rows(
-    work_t* total, work_t* spare, const Pass* run, int64_t start, int64_t stop
+    work_t* total, work_t* spare, Pass* run, int64_t start, int64_t stop
 ) noexcept nogil:
     cdef int64_t nbytes = run.lanes * sizeof(work_t) if run.is_direct else 0
     if start == stop:
@@ -165,10 +198,29 @@ cdef inline void sum_rows(
         sum_in_strips(total, run, start, stop)
     elif nbytes == 2 * sizeof(work_t):
         sum_lanes(total, run, start, stop, 2)
+    elif nbytes == 3 * sizeof(work_t):
+        sum_lanes(total, run, start, stop, 3)
     elif nbytes == 4 * sizeof(work_t):
         sum_lanes(total, run, start, stop, 4)
+    elif nbytes == 5 * sizeof(work_t):
+        sum_lanes(total, run, start, stop, 5)
+    elif nbytes == 6 * sizeof(work_t):
+        sum_lanes(total, run, start, stop, 6)
+    elif nbytes == 7 * sizeof(work_t):
+        sum_lanes(total, run, start, stop, 7)
+    elif run.is_packed and not run.is_direct and run.lanes <= TILE // 4:
+        sum_through_window(total, run, start, stop)
     else:
         sum_in_memory(total, spare, run, start, stop)
+
+
+cdef void write_sums(
+    Move* move, char** data, int64_t first, int64_t count, char* sums, const Worker* worker
+) noexcept nogil:
+    cdef char* span[OPERANDS]
+    copy_operands(span, data)
+    span[DST], span[SRC] = start_of(&move.reduction.destination, data[DST], first), sums
+    loops.span(&move.transform, span, move.axes.byte_strides, count * move.size, worker)
 
 
 cdef void run_sums(
@@ -183,6 +235,17 @@ cdef void run_sums(
     cdef bint in_place = copies and not streams and not (
         (<uintptr_t>data[DST] | reduction.destination.byte_stride) % sizeof(work_t)
     )
+    # Short sums for neighbouring rows are written many at a time.
+    cdef bint batches = (
+        not in_place
+        and run.lanes <= TILE // 4
+        and has_packed_row(move)
+        and not move.transform.has_scale
+        and reduction.destination.index == NULL
+        and reduction.destination.byte_stride == move.size * move.axes.byte_strides[DST]
+    )
+    cdef work_t batch[TILE]
+    cdef int64_t waiting = 0
     cdef work_t* sums = total
     cdef Pass own = run[0]
     cdef bint adds = adds_plainly(move, data, reduction.destination.byte_stride)
@@ -194,18 +257,24 @@ cdef void run_sums(
     row[SRC] = <char*>total + (data[SRC] - reduction.sum_origin)
     for at in range(first, last):
         length = reduction.offsets[at + 1] - reduction.offsets[at]
+        if waiting and (length > reduction.longest or (waiting + 1) * own.lanes > TILE):
+            write_sums(move, data, at - waiting, waiting, <char*>batch, worker)
+            waiting = 0
         if length > reduction.longest:
             continue
         row[DST] = start_of(&reduction.destination, data[DST], at)
         if in_place:
             sums = <work_t*>row[DST]
+        elif batches:
+            sums = batch + waiting * own.lanes
+            waiting += 1
         start = reduction.offsets[at] if reduction.starts == NULL else reduction.starts[at]
         sum_rows(sums, spare, &own, start, start + length)
         if reduction.divisors != NULL and reduction.divisors[at] > 1:
             divisor = <work_t>reduction.divisors[at]
             for i in range(run.lanes):
                 sums[i] /= divisor
-        if in_place:
+        if in_place or batches:
             continue
         if adds:
             prefetch(start_of(&reduction.destination, data[DST], min(at + ROWS_AHEAD, last - 1)))
@@ -216,6 +285,8 @@ cdef void run_sums(
             write_bytes(row[DST], <char*>total, nbytes, streams)
         else:
             loops.walks[BY_ROWS](move, row, 0, move.size, run.worker)
+    if waiting:
+        write_sums(move, data, last - waiting, waiting, <char*>batch, worker)
 
 
 cdef inline int64_t first_sum_from(const Reduction* reduction, int64_t unit) noexcept nogil:
@@ -237,7 +308,9 @@ cdef void run_reduction(
     cdef int source = loader.transform.dtypes[SRC], work = loader.transform.dtypes[DST]
     cdef int64_t first = first_sum_from(reduction, start), last = first_sum_from(reduction, stop)
     cdef Worker cached = Worker(NULL, False, worker.rehearses)
+    cdef int64_t window[TILE]
     cdef Pass run
+    run.window, run.low, run.high = <char*>window, 0, 0
     run.source, run.base, run.loader = reduction.source, loader.data[SRC], loader
     run.worker, run.last_item = &cached, reduction.source_count - 1
     run.lanes = move.size << is_complex(work)

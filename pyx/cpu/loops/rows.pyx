@@ -6,7 +6,7 @@ from ...core.dtypes cimport itemsize
 from ...core.moves cimport ASSIGN, DST, OPERANDS, SRC, Axis, Move
 from ..cursors cimport Cursor, advance, copy_operands, left_in_row, seek, shift
 from ..dispatch cimport BY_ROWS, BY_TABLE, TILE, Worker, loops
-from ..items cimport copy_indexed, copy_spaced
+from ..items cimport copy_spaced, gather, scatter
 from ..vectors cimport stream_bytes
 from ..walks cimport TablePlan
 
@@ -81,7 +81,7 @@ cdef void walk_by_table(
     cdef int64_t gathered_count[OPERANDS]
     cdef Worker tile_worker = worker[0]
     cdef Cursor groups
-    cdef int64_t count, _
+    cdef int64_t count, length, _
     cdef int operand
     cdef bint scatters = plan.byte_offsets[DST] != NULL
     cdef bint only_gathers = (
@@ -109,17 +109,20 @@ cdef void walk_by_table(
             if operand == DST and move.transform.action == ASSIGN:
                 continue
             if gathered_count[operand] < count or gathered[operand] != groups.data[operand]:
-                copy_indexed(
-                    spans[operand], groups.data[operand], plan.byte_offsets[operand], 1, count,
-                    strides[operand], False,
+                length = plan.piece_lengths[operand]
+                gather(
+                    spans[operand], groups.data[operand], plan.byte_offsets[operand], 1,
+                    count // length, length * strides[operand],
                 )
                 gathered[operand] = groups.data[operand]
                 gathered_count[operand] = 0 if only_gathers else count
         if not only_gathers:
             loops.span(&move.transform, spans, strides, count, &tile_worker)
         if scatters and not worker.rehearses:
-            copy_indexed(
-                spans[DST], groups.data[DST], plan.byte_offsets[DST], 1, count, strides[DST], True
+            length = plan.piece_lengths[DST]
+            scatter(
+                groups.data[DST], plan.byte_offsets[DST], 1, spans[DST], count // length,
+                length * strides[DST],
             )
         advance(&groups, 1)
 

@@ -9,7 +9,7 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from ...core.dtypes cimport FLOAT32, itemsize
 from ...core.moves cimport DST, OPERANDS, SCALE, SRC, Move, Side, start_of
 from ..dispatch cimport BY_ROWS, Worker, adds_plainly, has_packed_row, loops
-from ..items cimport copy_indexed
+from ..items cimport scatter
 from ..vectors cimport ROWS_AHEAD, copy_bytes, prefetch
 
 ctypedef fused real_t:
@@ -102,8 +102,8 @@ cdef void run_scatter(
     # A streaming store could overtake a later store to the same row.
     cdef Worker in_order = Worker(NULL, False, worker.rehearses)
     if move.units == 1 and move.transform.bitwise and has_packed_row(move):
-        if nbytes <= 8 and src.index == NULL and src.byte_stride == nbytes:
-            copy_indexed(data[SRC], data[DST], dst.index, dst.byte_stride, total, nbytes, True)
+        if nbytes <= 64 and src.index == NULL and src.byte_stride == nbytes:
+            scatter(data[DST], dst.index, dst.byte_stride, data[SRC], total, nbytes)
             return
     while first < total:
         count = 0

@@ -6,7 +6,7 @@ from ...core.dtypes cimport itemsize
 from ...core.moves cimport ABSENT, DST, OPERANDS, SRC, Axis, Move, Segments, Side, start_of
 from ..cursors cimport copy_operands, shift
 from ..dispatch cimport BY_ROWS, TILE, Worker, has_packed_row, loops
-from ..items cimport copy_indexed, copy_spaced
+from ..items cimport copy_spaced, gather
 from ..vectors cimport (
     ROWS_AHEAD,
     Pattern,
@@ -110,23 +110,20 @@ cdef bint gather_short_rows(const Pass* run, int64_t first, int64_t last) noexce
         ):
             return False
     if run.copies and span.byte_strides[DST] == size:
-        if run.row_nbytes not in (1, 2, 4, 8):
+        if run.worker.streams and run.row_nbytes >= SHORTEST_STREAM // 4:
             return False
-        copy_indexed(
+        gather(
             run.data[DST] + first * run.row_nbytes, run.data[SRC], src.index + first,
-            src.byte_stride, last - first, run.row_nbytes, False,
+            src.byte_stride, last - first, run.row_nbytes,
         )
         return True
-    if move.size > TILE // 8:
+    if move.size > TILE // 4:
         return False
     while first < last:
         count = min(TILE // move.size, last - first)
         locate(row, run, first)
         row[SRC] = <char*>tile
-        copy_indexed(
-            row[SRC], run.data[SRC], src.index + first, src.byte_stride, count, move.size * size,
-            False,
-        )
+        gather(row[SRC], run.data[SRC], src.index + first, src.byte_stride, count, move.size * size)
         loops.span(&move.transform, row, span.byte_strides, count * move.size, run.worker)
         first += count
     return True

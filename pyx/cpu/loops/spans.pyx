@@ -4,7 +4,7 @@ An operand that is already contiguous and of the work dtype is used where it lie
 cases make one pass. A complex number is two neighbouring lanes of a tile.
 """
 
-from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 
 from ...core.dtypes cimport (
     BOOL,
@@ -22,7 +22,7 @@ from ...core.dtypes cimport (
 from ...core.moves cimport ADD, ASSIGN, DST, ROUND_TO_ODD, SCALE, SHIFT, SRC, Transform
 from ...core.views cimport CONJUGATED, NEGATED, SWAPPED
 from ..dispatch cimport TILE, Worker, loops
-from ..items cimport copy_spaced
+from ..items cimport copy_spaced, item_t
 from ..vectors cimport (
     Pattern,
     bytes_to_line,
@@ -353,6 +353,27 @@ cdef inline void copy_span(
         copy_spaced(data[DST], strides[DST], data[SRC], strides[SRC], count, size)
 
 
+cdef inline void add_items(item_t* dst, const char* src, int64_t count) noexcept nogil:
+    cdef int64_t i
+    for i in range(count):
+        dst[i] += (<const item_t*>src)[i]
+
+
+cdef inline bint adds_small_integers(
+    const Transform* transform, char** data, const int64_t* strides
+) noexcept nogil:
+    """These need no widening, since their sums wrap."""
+    cdef int dtype = transform.dtypes[DST]
+    return (
+        transform.action == ADD
+        and not transform.has_scale
+        and dtype == transform.dtypes[SRC] != BOOL
+        and itemsize(dtype) < 4
+        and is_plain(transform, DST, data[DST], strides[DST])
+        and is_plain(transform, SRC, data[SRC], strides[SRC])
+    )
+
+
 cdef void run_span(
     Transform* transform, char** data, const int64_t* strides, int64_t count, const Worker* worker
 ) noexcept nogil:
@@ -362,6 +383,11 @@ cdef void run_span(
         compute_span(<float*>NULL, transform, data, strides, count, worker)
     elif transform.work == FLOAT64:
         compute_span(<double*>NULL, transform, data, strides, count, worker)
+    elif adds_small_integers(transform, data, strides):
+        if strides[DST] == 1:
+            add_items(<uint8_t*>data[DST], data[SRC], count)
+        else:
+            add_items(<uint16_t*>data[DST], data[SRC], count)
     elif transform.work == INT32:
         compute_span(<uint32_t*>NULL, transform, data, strides, count, worker)
     else:
