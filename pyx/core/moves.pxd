@@ -1,6 +1,6 @@
 """Moves: what operators lower to and executors run. Nothing here is particular to a device."""
 
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 cdef enum:
     ASSIGN  # dst = src * scale + shift
@@ -83,6 +83,10 @@ cdef struct Reduction:
     char* sum_origin
     # Every source row is aligned to its dtype.
     bint is_aligned
+    # The source's index may be the caller's own, unchecked. An entry past this one reads row 0,
+    # and the executor sets `strayed`.
+    uint64_t largest_index
+    bint strayed
 
 # A strided N-d move. With `segments` or `reduction`, it describes one row of those.
 cdef struct Move:

@@ -77,6 +77,13 @@ cdef inline bint is_contiguous(const View* view) noexcept nogil:
     return True
 
 
+cdef inline bint is_plain(const View* view) noexcept nogil:
+    """Whether C can read a view as an array of its dtype."""
+    return is_contiguous(view) and not view.flags & ENCODING and (
+        <size_t>view.data % min(itemsize(view.dtype), 8) == 0
+    )
+
+
 cdef inline int64_t product(const int64_t* extents, int count) noexcept nogil:
     cdef int64_t total = 1
     cdef int axis

@@ -99,7 +99,9 @@ cdef inline void copy_spaced(
     elif size == 8:
         copy_spaced_items(dst, dst_stride, src, src_stride, count, 8)
     else:
-        copy_sized(Side(NULL, dst_stride, 0), dst, Side(NULL, src_stride, 0), <char*>src, count, size)
+        copy_sized(
+            Side(NULL, dst_stride, 0), dst, Side(NULL, src_stride, 0), <char*>src, count, size
+        )
 
 
 cdef inline void gather(

@@ -90,7 +90,7 @@ TM_INLINE tm_vector tm_add(tm_vector a, tm_vector b, int size) {
     return size == 4 ? (tm_vector)((floats)a + (floats)b) : (tm_vector)((doubles)a + (doubles)b);
 }
 
-TM_INLINE void tm_prefetch(const char *address) { __builtin_prefetch(address, 0, 2); }
+TM_INLINE void tm_prefetch(const char *address) { __builtin_prefetch(address, 0, 3); }
 
 /* Transposes TM_VECTOR / size rows of 16 bytes, starting `offset` bytes into each, to
  * 16 / size vectors `pitch` bytes apart. `size` must be a constant. */

@@ -25,8 +25,8 @@ cdef extern from "vectors.h" nogil:
 
 cdef enum:
     LINE = 64
-    # How early a row that an index leads to is prefetched. Its first line is enough to start the
-    # page walk and the hardware's own prefetcher; further ahead, or more lines, measured slower.
+    # How early a row that an index leads to is prefetched; twice as far measured slower. Its first
+    # line is mostly enough to start the page walk and the hardware's own prefetcher.
     ROWS_AHEAD = 12
 
 
@@ -54,6 +54,7 @@ cdef inline void copy_bytes(char* dst, const char* src, int64_t nbytes) noexcept
         store(dst, load(src))
         if nbytes > 2 * VECTOR:
             store(dst + VECTOR, load(src + VECTOR))
+        if nbytes > 3 * VECTOR:
             store(dst + nbytes - 2 * VECTOR, load(src + nbytes - 2 * VECTOR))
         store(dst + nbytes - VECTOR, load(src + nbytes - VECTOR))
     elif nbytes >= VECTOR:

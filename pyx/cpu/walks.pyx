@@ -267,7 +267,9 @@ cdef int choose_walk(Call call, Move* move, bint streams) except -1:
     if not is_packed:
         if plan_blocks(call, move, 0, streams):
             return 0
-    elif move.ndim > 2 and (row_nbytes <= 8 or row_nbytes < (LONGEST_ITEM if streams else LINE * is_large)):
+    elif move.ndim > 2 and (
+        row_nbytes <= 8 or row_nbytes < (LONGEST_ITEM if streams else LINE * is_large)
+    ):
         if plan_blocks(call, move, 1, streams):
             return 0
     if is_packed and move.transform.bitwise and move.axes[1].extent >= 8:

@@ -5,9 +5,9 @@ from libc.stdint cimport int64_t
 from tensormove.values.sparse import SelectedRows, SparseMatrix
 
 from ..core.call cimport Call, begin, new_table
-from ..core.dtypes cimport INT32, INT64, itemsize
+from ..core.dtypes cimport INT32, INT64
 from ..core.moves cimport SRC, Segments, Side
-from ..core.views cimport ENCODING, MAX_RANK, View, is_contiguous, trailing
+from ..core.views cimport MAX_RANK, View, is_plain, trailing
 from ..index.patterns cimport find_nonzero_rows, find_nonzeros, read_indptr, require_count
 from ..index.tables cimport Table, index_dtype_for, index_framework, publish, read_vector
 from ..index.transposing cimport transpose_entries
@@ -80,12 +80,6 @@ cdef object compress_matrix(Call call, const View* dense, str format, int dtype,
     )
     return new_structured(
         SparseMatrix, values, structure, ((dense.shape[0], dense.shape[1]), format)
-    )
-
-
-cdef inline bint is_plain(const View* view) noexcept:
-    return is_contiguous(view) and not view.flags & ENCODING and (
-        <size_t>view.data % min(itemsize(view.dtype), 8) == 0
     )
 
 

@@ -3,8 +3,9 @@
 from libc.stdint cimport INT64_MAX, int64_t
 
 from ..core.call cimport Call, begin, hold, locate, new_table, scratch
+from ..core.dtypes cimport INT64
 from ..core.moves cimport Side
-from ..core.views cimport MAX_RANK, View, nbytes, trailing
+from ..core.views cimport MAX_RANK, View, is_plain, nbytes, trailing
 from ..index.groups cimport Groups, group_by_key, owners_of
 from ..index.patterns cimport read_offsets
 from ..index.tables cimport Table, check_indices, copy_table
@@ -19,7 +20,7 @@ from ..plan.options cimport (
     start_leaf_key,
 )
 from ..plan.outputs cimport new_structured, with_rows
-from ..plan.reductions cimport Sums, add_sums, sum_dtype
+from ..plan.reductions cimport Sums, add_sums, has_strayed, sum_dtype
 from ..plan.results cimport allocate, deliver
 from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, add_word, consult, named, recall
 from ..read.leaves cimport Leaf, read_argument
@@ -32,7 +33,7 @@ from .packing import pack
 # What both operators are given.
 cdef struct Bags:
     Leaf rows, ids
-    Table offsets, members
+    Table offsets
     # Each bag's length if it is averaged; else NULL.
     int64_t* divisors
     int dtype, framework
@@ -64,7 +65,6 @@ cdef int read_bags(
         bags.dtype = consult(call, &key, inputs, attrs, False)
     bags.framework = result_framework(options, &bags.rows.view)
     read_offsets(call, &bags.ids, &bags.offsets)
-    copy_table(call, &bags.ids.view, &bags.members)
     bags.divisors = NULL
     if reduce == "mean":
         bags.divisors = new_table(call, bags.offsets.count)
@@ -73,12 +73,21 @@ cdef int read_bags(
     return 0
 
 
-cdef int sum_into(Call call, const View* result, const View* src, Sums sums) except -1:
+cdef int read_ids(Call call, const Bags* bags, int64_t height, Table* ids) except -1:
+    locate(call, "ids")
+    copy_table(call, &bags.ids.view, ids)
+    return check_indices(call, ids[0], height)
+
+
+cdef bint sum_into(Call call, const View* result, const View* src, Sums sums) except -1:
+    """Runs the sums. False if an unchecked index was out of range."""
     cdef View dst_row = trailing(result, 1), src_row = trailing(src, 1)
     sums.dst = Side(NULL, result.byte_strides[0], 0)
     sums.src.byte_stride = src.byte_strides[0]
     add_sums(call, sums, &dst_row, &src_row, NULL)
-    return run_moves(call)
+    cdef int64_t count = call.move_count
+    run_moves(call)
+    return not has_strayed(call.moves, count)
 
 
 def lookup(
@@ -92,13 +101,21 @@ def lookup(
     read_options(call, &options, casting)
     read_result_options(call, &options, dtype, device, framework)
     read_bags(call, &bags, "table", table, ids, reduce, &options)
-    check_indices(call, bags.members, bags.rows.shape[0])
+    cdef const View* given = &bags.ids.view
+    cdef Table members = Table(<int64_t*>given.data, given.size)
+    # The result is ours until it is returned, so plain ids can be checked as they are summed.
+    sums.unchecked_bound = bags.rows.shape[0]
+    if not (given.dtype == INT64 and is_plain(given) and bags.rows.view.size):
+        read_ids(call, &bags, bags.rows.shape[0], &members)
+        sums.unchecked_bound = 0
     sums.count, sums.offsets = bags.offsets.count - 1, bags.offsets.items
-    sums.src, sums.divisors = Side(bags.members.items, 0, 0), bags.divisors
+    sums.src, sums.divisors = Side(members.items, 0, 0), bags.divisors
     cdef View result = with_rows(call, &bags.rows.view, sums.count, bags.dtype, bags.framework)
     array = allocate(call, &result)
     locate(call, "table")
-    sum_into(call, &result, &bags.rows.view, sums)
+    if not sum_into(call, &result, &bags.rows.view, sums):
+        read_ids(call, &bags, bags.rows.shape[0], &members)
+        raise call.error(ValueError, "they changed during the call")
     if bags.ids.lod_level == 1:
         return deliver(call, array)
     ids = <object>bags.ids.value
@@ -117,7 +134,7 @@ cdef int divide_rows(Call call, View* rows, const int64_t* divisors, int result_
     lay_out(call, &divided)
     divided.data = <char*>scratch(call, nbytes(&divided))
     sum_into(
-        call, &divided, rows, Sums(count, one_each, Side(NULL, 0, 0), Side(NULL, 0, 0), divisors)
+        call, &divided, rows, Sums(count, one_each, Side(NULL, 0, 0), Side(NULL, 0, 0), divisors, 0)
     )
     rows[0] = divided
     return 0
@@ -136,7 +153,8 @@ def lookup_grad(
     locate(call, "height")
     cdef int64_t table_height = read_count(call, height, 0, INT64_MAX)
     read_bags(call, &bags, "grad", grad, ids, reduce, &options)
-    check_indices(call, bags.members, table_height)
+    cdef Table members
+    read_ids(call, &bags, table_height, &members)
     cdef int64_t count = bags.offsets.count - 1
     cdef View rows = bags.rows.view
     locate(call, "grad")
@@ -147,7 +165,7 @@ def lookup_grad(
     if bags.divisors != NULL:
         divide_rows(call, &rows, bags.divisors, bags.dtype)
     cdef int64_t* owners = owners_of(call, bags.offsets.items, count)
-    group_by_key(call, &groups, bags.members.items, owners, bags.members.count)
+    group_by_key(call, &groups, members.items, owners, members.count)
     return merged_rows(
         call, &groups, &rows, rows.byte_strides[0], table_height, bags.dtype, bags.framework
     )

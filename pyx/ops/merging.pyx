@@ -43,7 +43,7 @@ cdef object merged_rows(
     cdef View dst_row = trailing(&result, 1), src_row = trailing(src, 1)
     cdef Sums sums = Sums(
         groups.count, groups.offsets, Side(NULL, result.byte_strides[0], 0),
-        Side(groups.members, byte_stride, 0), NULL,
+        Side(groups.members, byte_stride, 0), NULL, 0,
     )
     add_sums(call, sums, &dst_row, &src_row, NULL)
     run_moves(call)

@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t
 
 from ..core.call cimport Call
-from ..core.moves cimport Side
+from ..core.moves cimport Move, Side
 from ..core.views cimport View
 from .lowering cimport Effect
 
@@ -12,7 +12,11 @@ cdef struct Sums:
     Side dst, src
     # What each sum is divided by; or NULL.
     const int64_t* divisors
+    # 0 if the source's index is checked and private. Else the source's height, and the caller
+    # must ask `has_strayed` after the moves have run.
+    int64_t unchecked_bound
 
+cdef bint has_strayed(const Move* moves, int64_t count) noexcept
 cdef int sum_dtype(int dst, int src) noexcept
 cdef int add_sums(
     Call call, Sums sums, const View* dst_row, const View* src_row, const Effect* effect

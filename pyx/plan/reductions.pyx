@@ -15,7 +15,7 @@ from ..core.dtypes cimport (
     may_not_fit,
     needs_float64,
 )
-from ..core.moves cimport ADD, DST, SRC, Move, Reduction, Segments, start_of
+from ..core.moves cimport ADD, DST, SRC, Reduction, Segments, start_of
 from ..core.views cimport WEAK, nbytes
 from ..index.groups cimport Groups, group_by_key
 from .lowering cimport add_move, describe_move, lay_out
@@ -24,6 +24,14 @@ from .segments cimport broadcast, new_segments
 cdef enum:
     # Longer sums are made of the sums of blocks, so that threads can share them and still agree.
     BLOCK = 1024
+
+
+cdef bint has_strayed(const Move* moves, int64_t count) noexcept:
+    cdef int64_t at
+    for at in range(count):
+        if moves[at].reduction != NULL and moves[at].reduction.strayed:
+            return True
+    return False
 
 
 cdef int sum_dtype(int dst, int src) noexcept:
@@ -42,7 +50,7 @@ cdef int add_reduction(
 ) except -1:
     cdef Reduction* reduction = <Reduction*>scratch(call, sizeof(Reduction))
     cdef int64_t addresses = <int64_t>src_row.data, at
-    if sums.src.index == NULL or sums.src.byte_stride != 1:
+    if sums.src.index == NULL or sums.src.byte_stride != 1 or sums.unchecked_bound:
         addresses |= sums.src.byte_stride
     else:
         for at in range(source_count):
@@ -51,6 +59,7 @@ cdef int add_reduction(
         sums.count, sums.offsets, starts, source_count, longest, sums.src, sums.dst, sums.divisors,
         <Move*>scratch(call, sizeof(Move)), total.data,
         addresses % itemsize(component(src_row.dtype)) == 0,
+        sums.unchecked_bound - 1, False,
     )
     describe_move(call, reduction.loader, total, src_row, NULL)
     reduction.loader.transform.checks_range = False
@@ -64,7 +73,7 @@ cdef int add_reduction(
 cdef Sums empty_sums(Call call, int64_t capacity, bint divides) except *:
     """Room for a list of sums whose destinations are byte offsets."""
     cdef Sums sums = Sums(
-        0, new_table(call, capacity + 1), Side(NULL, 1, 0), Side(NULL, 0, 0), NULL
+        0, new_table(call, capacity + 1), Side(NULL, 1, 0), Side(NULL, 0, 0), NULL, 0
     )
     (<int64_t*>sums.offsets)[0] = 0
     sums.dst.index = new_table(call, capacity)
@@ -120,7 +129,7 @@ cdef int add_sums(
             block_starts[blocks.count] = start
             append(&blocks, min(length, <int64_t>BLOCK), blocks.count * nbytes(&total), 1)
             start, length = start + BLOCK, length - BLOCK
-    blocks.src = sums.src
+    blocks.src, blocks.unchecked_bound = sums.src, sums.unchecked_bound
     longer.src = Side(NULL, nbytes(&total), 0)
     add_reduction(call, blocks, block_starts, rows, BLOCK, &partial, &source, &total, NULL)
     call.phase += 1
@@ -179,5 +188,5 @@ cdef int add_summed(
     for at in range(count if src.index != NULL else 0):
         groups.members[at] = src.index[groups.members[at]]
     dst.index, src.index = groups.keys, groups.members
-    cdef Sums sums = Sums(groups.count, groups.offsets, dst, src, NULL)
+    cdef Sums sums = Sums(groups.count, groups.offsets, dst, src, NULL, 0)
     return add_sums(call, sums, dst_row, src_row, effect)

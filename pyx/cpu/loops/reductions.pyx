@@ -11,8 +11,20 @@ from ...core.dtypes cimport FLOAT32, FLOAT64, INT32, component, is_complex, item
 from ...core.moves cimport DST, OPERANDS, SCALE, SRC, Move, Reduction, Side, start_of
 from ..cursors cimport copy_operands
 from ..dispatch cimport BY_ROWS, TILE, Worker, adds_plainly, has_packed_row, loops
-from ..items cimport copy_spaced, gather
-from ..vectors cimport ROWS_AHEAD, VECTOR, Vector, add, copy_bytes, load, prefetch, store, write_bytes
+from ..items cimport gather
+from ..vectors cimport (
+    LINE,
+    ROWS_AHEAD,
+    VECTOR,
+    Vector,
+    add,
+    copy_bytes,
+    load,
+    prefetch,
+    prefetch_bytes,
+    store,
+    write_bytes,
+)
 
 # Integers are unsigned here, so that their sums wrap.
 ctypedef fused work_t:
@@ -26,6 +38,10 @@ cdef enum:
     STRIP_VECTORS = 8
     # up to this many bytes.
     WIDEST_STRIPS = 512
+    # Between short sums the hardware's prefetcher loses its way, so up to this much of each row
+    # is prefetched.
+    PREFETCHED = 512
+    SHORT_SUM = 8
 
 # What stays the same from one sum to the next.
 cdef struct Pass:
@@ -37,14 +53,29 @@ cdef struct Pass:
     # Source rows are used where they lie, or converted by one call.
     bint is_direct, is_packed
     int64_t last_item
+    uint64_t largest_index
+    bint* strayed
+    # Bytes of an upcoming row to prefetch after its first line.
+    int64_t prefetched
     # Short rows that need converting go through this tile, which holds items `low` to `high`.
     char* window
     int64_t low, high
 
 
+cdef inline int64_t checked_index(const Pass* run, int64_t at) noexcept nogil:
+    cdef uint64_t index = at if run.source.index == NULL else run.source.index[at]
+    if index > run.largest_index:
+        run.strayed[0] = True
+        return 0
+    return index
+
+
 cdef inline const char* source_row(const Pass* run, int64_t at) noexcept nogil:
-    prefetch(start_of(&run.source, run.base, min(at + ROWS_AHEAD, run.last_item)))
-    return start_of(&run.source, run.base, at)
+    cdef const char* ahead = start_of(&run.source, run.base, min(at + ROWS_AHEAD, run.last_item))
+    prefetch(ahead)
+    if run.prefetched:
+        prefetch_bytes(ahead + LINE, run.prefetched)
+    return <const char*>(<uintptr_t>run.base + checked_index(run, at) * run.source.byte_stride)
 
 
 cdef void load_row(work_t* row, const char* source, const Pass* run) noexcept nogil:
@@ -66,13 +97,13 @@ cdef void load_row(work_t* row, const char* source, const Pass* run) noexcept no
 
 cdef void fill_window(Pass* run, int64_t at) noexcept nogil:
     cdef int64_t items[TILE]
+    cdef int64_t index[TILE]
     cdef int dtype = component(run.loader.transform.dtypes[SRC])
     cdef int64_t nbytes = run.lanes * itemsize(dtype), stride = run.source.byte_stride
-    cdef int64_t count = min(TILE // run.lanes, run.last_item + 1 - at)
-    if run.source.index == NULL:
-        copy_spaced(<char*>items, nbytes, run.base + at * stride, stride, count, nbytes)
-    else:
-        gather(<char*>items, run.base, run.source.index + at, stride, count, nbytes)
+    cdef int64_t count = min(TILE // run.lanes, run.last_item + 1 - at), i
+    for i in range(count):
+        index[i] = checked_index(run, at + i)
+    gather(<char*>items, run.base, index, stride, count, nbytes)
     loops.to_work(
         run.window, component(run.loader.transform.dtypes[DST]), items, dtype, count * run.lanes
     )
@@ -250,6 +281,7 @@ cdef void run_sums(
     cdef Pass own = run[0]
     cdef bint adds = adds_plainly(move, data, reduction.destination.byte_stride)
     cdef work_t divisor, scale = 1
+    cdef const char* ahead
     cdef char* row[OPERANDS]
     if adds and move.transform.has_scale:
         loops.to_work(&scale, move.transform.work, data[SCALE], move.transform.dtypes[SCALE], 1)
@@ -277,7 +309,8 @@ cdef void run_sums(
         if in_place or batches:
             continue
         if adds:
-            prefetch(start_of(&reduction.destination, data[DST], min(at + ROWS_AHEAD, last - 1)))
+            ahead = start_of(&reduction.destination, data[DST], min(at + ROWS_AHEAD, last - 1))
+            prefetch_bytes(ahead, min(nbytes, <int64_t>PREFETCHED))
             for i in range(own.lanes):
                 (<work_t*>row[DST])[i] += total[i] * scale
             continue
@@ -320,6 +353,10 @@ cdef void run_reduction(
         and not loader.transform.flags[SRC]
         and reduction.is_aligned
     )
+    run.largest_index, run.strayed = reduction.largest_index, &move.reduction.strayed
+    run.prefetched = 0
+    if run.is_packed and reduction.offsets[reduction.count] < SHORT_SUM * reduction.count:
+        run.prefetched = max(min(move.size * itemsize(source), <int64_t>PREFETCHED) - LINE, 0)
     run.is_direct = run.is_packed and source == work
     work = component(work)
     if work == FLOAT32:

@@ -93,7 +93,7 @@ cdef void walk_by_table(
     )
     tile_worker.streams = worker.streams and not scatters
     for operand in range(OPERANDS):
-        gathered_count[operand] = 0
+        gathered[operand], gathered_count[operand] = NULL, 0
         strides[operand] = move.axes[0].byte_strides[operand]
         if plan.byte_offsets[operand] != NULL:
             strides[operand] = itemsize(move.transform.dtypes[operand])
