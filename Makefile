@@ -31,9 +31,10 @@ example: build $(VENV)/.group-examples
 	$(BIN)/python docs/examples/pretrained_weights.py
 
 # The tests under AddressSanitizer and UBSan, with Cython's bounds checks on.
+# Paddle mismatches new[] and delete at exit.
 sanitize: $(VENV)/.group-build $(VENV)/.group-test
 	TENSORMOVE_SANITIZE=1 $(BIN)/python setup.py -q build --build-base $(SANITIZED) --build-lib $(SANITIZED)/lib
-	PYTHONPATH=$(SANITIZED)/lib ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	PYTHONPATH=$(SANITIZED)/lib ASAN_OPTIONS=detect_leaks=0:alloc_dealloc_mismatch=0:allocator_may_return_null=1 \
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
 	$(BIN)/pytest --capture=sys -m 'not measures_memory' $(ARGS)
 
