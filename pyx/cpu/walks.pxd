@@ -42,6 +42,9 @@ cdef struct BlockPlan:
     int64_t lift, overlap
     # Neighbouring columns are also neighbours in the destination.
     bint columns_adjoin
+    # The next strip is prefetched a row at a time, not a column at a time. That measured faster
+    # for thick blocks without an overlap, and slower for the others.
+    bint prefetches_by_row
     bint has_vector_items, splits_channels, merges_channels
 
 cdef int choose_walk(Call call, Move* move, bint streams) except -1

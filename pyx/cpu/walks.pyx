@@ -188,6 +188,12 @@ cdef bint plan_blocks(Call call, Move* move, int first, bint streams) except -1:
     streams &= plan.run.byte_strides[DST] == itemsize(move.transform.dtypes[DST])
     size_blocks(plan, move, streams)
     plan.merges_channels = is_aligned and plan.columns_adjoin and plan.height <= 4
+    plan.prefetches_by_row = (
+        streams
+        and plan.has_vector_items
+        and not plan.overlap
+        and plan.block_height * size > THIN_COLUMN
+    )
     if not plan.columns_adjoin and plan.height * plan.item_length < shortest_row(move):
         return False
     move.walk = BY_BLOCKS

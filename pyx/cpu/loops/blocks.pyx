@@ -74,21 +74,38 @@ cdef void find_block(
 cdef inline void transpose_strip(
     char* tile, int64_t pitch, char** rows, char** ahead, int64_t start, int64_t stop, int size
 ) noexcept nogil:
-    """Transposes columns `start` to `stop`. The strip must have 16 bytes before `stop`."""
+    """Transposes columns `start` to `stop`. The strip must have 16 bytes before `stop`.
+
+    The same columns of the rows `ahead` are prefetched, unless that is NULL.
+    """
     cdef int64_t step = 16 // size, column = start, row, _
     while column + 4 * step <= stop:
-        for row in range(VECTOR // size):
+        for row in range(VECTOR // size if ahead != NULL else 0):
             prefetch(ahead[row] + column * size + LINE - 1)
         for _ in range(4):
             transpose(tile + column * pitch, pitch, rows, column * size, size)
             column += step
-    if column < stop:
+    if column < stop and ahead != NULL:
         for row in range(VECTOR // size):
             prefetch(ahead[row] + stop * size - 1)
     while column < stop:
         column = min(column, stop - step)
         transpose(tile + column * pitch, pitch, rows, column * size, size)
         column += step
+
+
+cdef inline void prefetch_by_row(
+    char** rows, int64_t row_count, int64_t row_nbytes, int64_t* place, int64_t nbytes
+) noexcept nogil:
+    """Prefetches the next `nbytes` of some rows, one row after another. `place` is (row, byte)."""
+    cdef int64_t count
+    while nbytes > 0 and place[0] < row_count:
+        count = min(nbytes, row_nbytes - place[1])
+        prefetch_bytes(rows[place[0]] + place[1], count)
+        nbytes -= count
+        place[1] += count
+        if place[1] == row_nbytes:
+            place[0], place[1] = place[0] + 1, 0
 
 
 cdef inline void interleave(
@@ -188,7 +205,7 @@ cdef void write_columns(
                         dst + i * dst_pitch + (first << size_log2),
                         tile + i * pitch + (first << size_log2),
                         (last - first) << size_log2,
-                        NULL,
+                        tile + (i + 1) * pitch,
                     )
                     continue
                 copy_operands(data, out.columns.data)
@@ -252,6 +269,8 @@ cdef void read_block(
     cdef int64_t top = 0, start, stop, row
     cdef char* strip_rows[32]
     cdef char** ahead
+    cdef char** beside
+    cdef int64_t place[2]
     cdef char* to
     while top < height:
         # A short last strip steps back. A lone one repeats its last row: the surplus lands where
@@ -262,11 +281,14 @@ cdef void read_block(
             strip_rows[row] = rows[min(top + row, height - 1)]
         ahead = rows + top + min(strip, height)
         to = tile + top * size
-        for row in range(strip):
+        beside = NULL if plan.prefetches_by_row else ahead
+        for row in range(strip if beside != NULL else 0):
             prefetch(ahead[row])
-        start = 0
+        start = place[0] = place[1] = 0
         while start < width:
             stop = min(start + turn_width, width)
+            if beside == NULL:
+                prefetch_by_row(ahead, strip, width * size, place, (stop - start) * size * strip)
             if merges:
                 merge_channels(tile, strip_rows, ahead, start, stop, plan)
             elif not uses_vectors:
@@ -278,13 +300,13 @@ cdef void read_block(
                         stride, stop - start, size,
                     )
             elif size == 1:
-                transpose_strip(to, pitch, strip_rows, ahead, start, stop, 1)
+                transpose_strip(to, pitch, strip_rows, beside, start, stop, 1)
             elif size == 2:
-                transpose_strip(to, pitch, strip_rows, ahead, start, stop, 2)
+                transpose_strip(to, pitch, strip_rows, beside, start, stop, 2)
             elif size == 4:
-                transpose_strip(to, pitch, strip_rows, ahead, start, stop, 4)
+                transpose_strip(to, pitch, strip_rows, beside, start, stop, 4)
             else:
-                transpose_strip(to, pitch, strip_rows, ahead, start, stop, 8)
+                transpose_strip(to, pitch, strip_rows, beside, start, stop, 8)
             write_columns(out, move, min(out.done + columns_a_turn, out.block.width), worker)
             start = stop
         top += strip
