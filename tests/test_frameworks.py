@@ -239,3 +239,17 @@ def test_devices_and_frameworks_are_checked():
         tm.empty(1, "f4", device="gpu")
     with pytest.raises(ValueError, match="expected a framework"):
         tm.assign(np.ones(1), framework="tensorflow")
+
+
+def collate_in_worker(samples):
+    batch = tm.collate(samples, pad={"ids": 0}, ragged=["tags"], framework="torch")
+    return batch, batch["ids"].data.is_shared() and batch["tags"].offsets.is_shared()
+
+
+def test_a_loaders_worker_builds_batches_in_shared_memory():
+    samples = [{"ids": [n] * n, "tags": []} for n in range(4)]
+    loader = torch.utils.data.DataLoader(samples, 2, num_workers=1, collate_fn=collate_in_worker)
+    (first, was_shared), (second, _) = loader
+    assert was_shared
+    assert (first["ids"].data.tolist(), first["tags"].tolist()) == ([[0], [1]], [[], []])
+    assert second["ids"].unpad().tolist() == [[2, 2], [3, 3, 3]]

@@ -149,3 +149,9 @@ def test_only_the_rows_that_are_taken_must_fit():
     with pytest.raises(OverflowError, match="1000"):
         tm.take(wide, [0, 1], out=out)
     assert not out.any()
+
+
+def test_python_lists_are_columns():
+    batch = tm.take({"label": [5, 6, 7], "ids": [[1], [], [2, 3]]}, [2, 0])
+    assert (batch["label"].tolist(), batch["ids"].tolist()) == ([7, 5], [[2, 3], [1]])
+    assert [part.tolist() for part in tm.split([1, 2, 3], sizes=[1, 2])] == [[1], [2, 3]]

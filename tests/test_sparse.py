@@ -239,8 +239,11 @@ def test_scipy_and_torch_both_ways(x):
     assert tm.wrap(array).to_scipy().data.ctypes.data == array.data.ctypes.data or not array.nnz
 
 
-def test_a_larger_conversion_agrees_with_scipy(engine):
-    matrix = scipy.sparse.random_array((900, 700), density=0.05, format="csr", rng=0)
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((900, 700), "f8"), ((700, 9001), "f4"), ((3, 2 * 10**6), "c16")]
+)
+def test_a_larger_conversion_agrees_with_scipy(engine, shape, dtype):
+    matrix = scipy.sparse.random_array(shape, density=0.05, format="csr", dtype=dtype, rng=0)
     ours, theirs = tm.wrap(matrix).to_format("csc"), matrix.tocsc()
     for name, other in [("indptr", "indptr"), ("indices", "indices"), ("values", "data")]:
         assert_same(getattr(ours, name), getattr(theirs, other))

@@ -52,6 +52,7 @@ def test_calls_leak_neither_memory_nor_references(convert):
         for call in calls * rounds:
             with contextlib.suppress(*REFUSALS):
                 call()
+        sys._clear_type_cache()
         gc.collect()
         return tm.memory_stats()["in_use"], [sys.getrefcount(each) for each in arguments]
 

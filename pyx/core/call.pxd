@@ -38,8 +38,9 @@ cdef class Call:
     cdef bint ignores_gradients
     # Whether torch results go to shared memory: -1 until the first one.
     cdef int shares_results
-    # The ids of results that are to become JAX arrays once they are filled.
-    cdef set jax_results
+    # NumPy results that are to become JAX arrays once filled; and by their ids, those that have.
+    cdef list jax_pending
+    cdef dict jax_results
     # Destinations whose framework counts writes.
     cdef list torch_written, paddle_written
 

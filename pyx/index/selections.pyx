@@ -5,11 +5,12 @@ from libc.stdint cimport int32_t, uint64_t
 
 import numpy as np
 
-from ..core.call cimport hold, locate, new_table, scratch
+from ..core.call cimport locate, new_table, scratch
 from ..core.dtypes cimport INT32, INT64
 from ..core.views cimport ENCODING, MAX_RANK, as_tuple, same_shape
 from ..plan.segments cimport broadcast
 from ..read.leaves cimport read_leaf
+from ..read.numbers cimport as_value
 from ..read.roles cimport DENSE, FOREIGN, RAGGED, type_info
 from .tables cimport check_indices, copy_table, publish, read_integers, read_vector
 
@@ -53,10 +54,6 @@ cdef int broadcast_together(Call call, View* views, int count) except -1:
     return 0
 
 
-cdef bint is_even_list(list rows) except -1:
-    return all([type(row) is not list or len(row) == len(rows[0]) for row in rows])
-
-
 cdef int read_index(Call call, object value, Index* index) except -1:
     cdef View views[MAX_RANK]
     cdef int role = type_info(value).role, axis
@@ -67,10 +64,9 @@ cdef int read_index(Call call, object value, Index* index) except -1:
     index.axes = len(value) if type(value) is tuple else 1
     if not 1 <= index.axes <= MAX_RANK:
         raise call.error(ValueError, f"expected 1 to {MAX_RANK} arrays, got {index.axes}")
-    if type(value) is list and value and type(value[0]) is list and not is_even_list(value):
-        from tensormove import pack
-
-        value, role = <object>hold(call, pack(value)), RAGGED
+    if type(value) is list and value and type(value[0]) is list:
+        value = as_value(call, value)
+        role = type_info(value).role
     if role == RAGGED or role == FOREIGN:
         read_leaf(call, value, &index.leaf)
         if index.leaf.role != RAGGED:

@@ -23,6 +23,7 @@ from ..plan.results cimport allocate, deliver
 from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, consult, named, recall
 from ..read.arrays cimport type_name
 from ..read.leaves cimport has_data, read_leaf
+from ..read.numbers cimport as_value
 from ..read.roles cimport DENSE, DESCRIPTION, type_info
 from ..read.trees cimport Node, flatten_tree, listed, rebuild_tree
 
@@ -35,7 +36,8 @@ cdef Leaf* read_leaves(Call call, const char* argument, const Tree* tree) except
         locate(call, argument, &node.place)
         if node.role == DESCRIPTION:
             raise call.error(TypeError, "expected a value, got its VarDesc; see tensormove.infer")
-        read_leaf(call, <object>node.value, &leaves[index])
+        value = <object>node.value
+        read_leaf(call, as_value(call, value) if type(value) is list else value, &leaves[index])
         node = node.next_leaf
     return leaves
 

@@ -46,7 +46,7 @@ from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, add_word, consult, named,
 from ..plan.segments cimport add_segments, new_segments
 from ..read.leaves cimport as_csr, require_unpadded_data
 from ..read.roles cimport DENSE, RAGGED
-from ..read.trees cimport Tree, flatten_tree, listed
+from ..read.trees cimport NUMBER_LISTS, Tree, flatten_tree, listed
 from .copies cimport read_leaves, stays_pattern, with_elements
 
 
@@ -150,7 +150,7 @@ cdef object take_tree(Call call, object src, object index_value, object out, Opt
     cdef int64_t at
     cdef int dtype, framework
     locate(call, "src")
-    flatten_tree(call, src, &tree)
+    flatten_tree(call, src, &tree, NUMBER_LISTS)
     cdef Leaf* leaves = read_leaves(call, "src", &tree)
     cdef bint is_scaled = tree.is_lone
     cdef list results = [], were_csc = []

@@ -19,7 +19,7 @@ from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, consult, named, recall, s
 from ..plan.segments cimport add_segments, new_segments
 from ..read.leaves cimport Leaf, as_csr, require_unpadded_data
 from ..read.roles cimport DENSE, RAGGED, SELECTED_ROWS
-from ..read.trees cimport Tree, flatten_tree, listed, rebuild_tree
+from ..read.trees cimport NUMBER_LISTS, Tree, flatten_tree, listed, rebuild_tree
 from .copies cimport read_leaves
 
 from .copies import assign
@@ -125,7 +125,7 @@ def split(value, *, sizes, axis=0, dtype=None, device=None, framework=None, cast
     read_table(call, sizes, &lengths)
     scan_lengths(call, lengths, &offsets)
     locate(call, "value")
-    flatten_tree(call, listed(value), &tree)
+    flatten_tree(call, listed(value), &tree, NUMBER_LISTS)
     cdef Leaf* leaves = read_leaves(call, "value", &tree)
     columns = [split_leaf(call, &leaves[at], along, offsets) for at in range(tree.leaf_count)]
     parts = [rebuild_tree(&tree, [column[at] for column in columns]) for at in range(lengths.count)]

@@ -118,8 +118,8 @@ cdef object allocate(Call call, View* view):
         array = new_ndarray(view, block)
         if view.framework == JAX:
             if call.jax_results is None:
-                call.jax_results = set()
-            call.jax_results.add(id(<object>hold(call, array)))
+                call.jax_pending, call.jax_results = [], {}
+            call.jax_pending.append(<object>hold(call, array))
         return adapter("tensormove").from_numpy(array) if view.framework == TENSORMOVE else array
     if view.framework == TORCH:
         if call.shares_results < 0:
@@ -135,11 +135,19 @@ cdef object allocate(Call call, View* view):
 
 
 cdef object deliver(Call call, object value):
-    """Finishes a filled result of any kind. JAX's arrays are immutable, so wait until now."""
+    """Finishes a filled result of any kind. JAX's arrays are immutable, so wait until now.
+
+    Every result that the call has allocated so far must be filled.
+    """
     if call.jax_results is None:
         return value
+    # All at once, which costs a third as much for each.
+    if call.jax_pending:
+        arrays = adapter("jax").from_numpy(call.jax_pending)
+        call.jax_results.update(zip(map(id, call.jax_pending), arrays))
+        call.jax_pending = []
     if id(value) in call.jax_results:
-        return adapter("jax").from_numpy(value)
+        return call.jax_results[id(value)]
     if hasattr(value, "_structure"):
         value._elements = deliver(call, value._elements)
     return value

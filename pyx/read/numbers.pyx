@@ -82,6 +82,18 @@ cdef int read_numbers(Call call, object numbers, View* view) except -1:
     return 0
 
 
+cdef object as_value(Call call, list numbers):
+    """A list of numbers as an array, or if its rows are uneven as a `LoDTensor`; kept alive."""
+    try:
+        if len({len(row) for row in numbers if type(row) is list}) > 1:
+            from tensormove import pack
+
+            return <object>hold(call, pack(numbers))
+        return <object>hold(call, np.asarray(numbers, None if numbers else np.int64))
+    except (ValueError, TypeError) as error:
+        raise call.relocated(error) from None
+
+
 cdef int read_scalar(Call call, object number, View* view) except -1:
     """Reads a number as a 0-d array. A NumPy scalar keeps its dtype."""
     if type(number) is int or type(number) is float or not isinstance(number, numpy_scalar):

@@ -16,6 +16,7 @@ def to_numpy(array: Any) -> Any:
 
 
 def from_numpy(array: Any) -> Any:
+    """Takes one array or a list of them."""
     device = None if jax.default_backend() == "cpu" else jax.devices("cpu")[0]
     # By default JAX would narrow 64-bit values without a word.
     with jax.enable_x64(True):

@@ -18,6 +18,8 @@ from .schema import Schema
 Leaves = dict[str, list[tuple[str, Any]]]
 Path = tuple[Any, ...]
 Names = Mapping[str, Sequence[str]]
+# In these, a number is a leaf of its own. In the others, a list of numbers is an array.
+_ELEMENTWISE = ("assign", "copy_to", "add_to", "lerp_to")
 _COLLECTIONS = ("tuple", "lod_tensor_array")
 
 
@@ -69,7 +71,7 @@ class _LeafInference:
 
     def _plain(self, paired: list[tuple[str, Any]]) -> list[Any]:
         (name, first), *others = paired
-        if self.schema.name not in ("assign", "copy_to", "add_to", "lerp_to"):
+        if self.schema.name not in _ELEMENTWISE:
             raise self._error(TypeError, name, f"expected an array, got {first!r}")
         if any(isinstance(other, VarDesc) or other != first for _, other in others):
             raise self._error(ValueError, name, f"{first!r} cannot be written")
@@ -133,7 +135,11 @@ def infer_trees(
     leading = schema.trees[0]
     name, first = variables[leading][0]
     tree = TreeLayout(
-        first, schema.name, name, leading in schema.lists, collections_are_leaves=True
+        first,
+        schema.name,
+        name,
+        schema.name not in _ELEMENTWISE and leading != "dst",
+        collections_are_leaves=True,
     )
     unused = {*(attrs.get("pad") or ()), *attrs.get("ragged", ())} - set(tree.keys())
     if unused:
