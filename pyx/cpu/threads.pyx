@@ -9,7 +9,8 @@ import os
 cimport openmp
 from cython.parallel cimport parallel, threadid
 from libc.stdint cimport int64_t
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+from posix.time cimport CLOCK_MONOTONIC, CLOCK_THREAD_CPUTIME_ID, clock_gettime, timespec
+from posix.types cimport clockid_t
 
 from tensormove.system import cpu_quota, is_forked_child
 
@@ -25,10 +26,12 @@ cdef enum:
     SMALLEST_SHARED_COST = 640 << 10
     # What one core gets through in a nanosecond, roughly.
     COST_PER_NANOSECOND = 16
-    # A wait this long at the closing barrier means that a worker had no core.
+    # Losing this much time in a region means that one of its threads had no core.
     STALL_NANOSECONDS = 200_000
     # Working alone for this many stalls' time bounds what the next attempt can lose.
     STALLS_ALONE = 32
+    # A job that takes this many stalls' time uses the team all the same.
+    STALLS_WORTH_A_TRY = 8
     LONGEST_TIME_ALONE = 500_000_000
 
 # One thread's share of the chunks, on a cache line of its own.
@@ -44,10 +47,10 @@ cdef bint is_forked = is_forked_child()
 cdef int64_t alone_until = 0, cost_worth_a_stall = 0
 
 
-cdef inline int64_t nanoseconds() noexcept nogil:
-    cdef timespec now
-    clock_gettime(CLOCK_MONOTONIC, &now)
-    return now.tv_sec * 1_000_000_000 + now.tv_nsec
+cdef inline int64_t now(clockid_t clock) noexcept nogil:
+    cdef timespec time
+    clock_gettime(clock, &time)
+    return time.tv_sec * 1_000_000_000 + time.tv_nsec
 
 
 cdef int thread_count() noexcept nogil:
@@ -60,7 +63,7 @@ cdef int team_size(int64_t cost) noexcept nogil:
     """One thread or all of them: libgomp ends and restarts threads whenever a team changes size."""
     if cost < SMALLEST_SHARED_COST:
         return 1
-    if cost < cost_worth_a_stall and nanoseconds() < alone_until:
+    if cost < cost_worth_a_stall and now(CLOCK_MONOTONIC) < alone_until:
         return 1
     return thread_count()
 
@@ -80,18 +83,20 @@ cdef int64_t work_through(Task task, void* job, Share* shares, int team, int thr
     return done
 
 
-cdef void note_stall(int64_t worked, int64_t waited, int64_t done, int64_t chunks) noexcept nogil:
+cdef void note_stall(int64_t elapsed, int64_t worked, int64_t done, int64_t chunks) noexcept nogil:
+    """`worked` is the time that the caller spent on the `done` chunks that it did."""
     global alone_until, cost_worth_a_stall
-    # Only a wait that cost more than the team's help was worth counts.
-    if waited > STALL_NANOSECONDS and (done == 0 or waited > worked // done * (chunks - done)):
-        alone_until = nanoseconds() + min(STALLS_ALONE * waited, <int64_t>LONGEST_TIME_ALONE)
-        cost_worth_a_stall = 4 * waited * COST_PER_NANOSECOND
+    cdef int64_t lost = elapsed - worked
+    # It only counts if working alone would have been faster.
+    if lost > STALL_NANOSECONDS and (done == 0 or lost > worked // done * (chunks - done)):
+        alone_until = now(CLOCK_MONOTONIC) + min(STALLS_ALONE * lost, <int64_t>LONGEST_TIME_ALONE)
+        cost_worth_a_stall = STALLS_WORTH_A_TRY * lost * COST_PER_NANOSECOND
 
 
 cdef void run_chunks(Task task, void* job, int64_t chunks, int team) noexcept nogil:
     cdef Share shares[MAX_THREADS]
     cdef int64_t chunk, started
-    # The caller's count of chunks, and when it ran out of them.
+    # The caller's count of chunks, and its time for them.
     cdef int64_t caller[2]
     cdef int thread
     if team == 1:
@@ -101,14 +106,17 @@ cdef void run_chunks(Task task, void* job, int64_t chunks, int team) noexcept no
     for thread in range(team):
         shares[thread].next = chunks * thread // team
         shares[thread].stop = chunks * (thread + 1) // team
-    started = nanoseconds()
+    # Only a long job is likely to lose its own core, and the processor clock takes a microsecond.
+    cdef clockid_t clock = CLOCK_THREAD_CPUTIME_ID if chunks >= 16 * team else CLOCK_MONOTONIC
+    started = now(CLOCK_MONOTONIC)
     with parallel(num_threads=team):
         if threadid() == 0:
+            caller[1] = now(clock)
             caller[0] = work_through(task, job, shares, team, 0)
-            caller[1] = nanoseconds()
+            caller[1] = now(clock) - caller[1]
         else:
             work_through(task, job, shares, team, threadid())
-    note_stall(caller[1] - started, nanoseconds() - caller[1], caller[0], chunks)
+    note_stall(now(CLOCK_MONOTONIC) - started, caller[1], caller[0], chunks)
 
 
 def get_num_threads():

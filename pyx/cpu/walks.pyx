@@ -181,7 +181,7 @@ cdef bint plan_blocks(Call call, Move* move, int first, bint streams) except -1:
     plan.splits_channels = (
         is_aligned
         and plan.width <= 4
-        and plan.row_ndim == 1
+        and plan.row_axes[0].extent >= 16
         and plan.row_axes[0].byte_strides[SRC] == plan.width * size
     )
     streams &= move.transform.action == ASSIGN

@@ -12,6 +12,7 @@ cdef int group_by_key(
     `members` defaults to the positions.
     """
     cdef int64_t* offsets = new_table(call, count + 1)
+    cdef int64_t* unique = new_table(call, count + 1)
     cdef int64_t found = 0, previous = -1, key, at
     if members == NULL:
         members = new_table(call, count)
@@ -21,11 +22,11 @@ cdef int group_by_key(
     # Without a branch: every entry writes the next group's slot, and a new key keeps it.
     for at in range(count):
         key = keys[at]
-        keys[found], offsets[found] = key, at
+        unique[found], offsets[found] = key, at
         found += key != previous
         previous = key
     offsets[found] = count
-    groups[0] = Groups(found, keys, offsets, members)
+    groups[0] = Groups(found, unique, offsets, members)
     return 0
 
 

@@ -13,6 +13,7 @@ cdef extern from * nogil:
 cdef enum:
     SHORTEST_RADIX_SORT = 40
     WIDEST_DIGIT = 11
+    BATCH = 4
     # What sorting an entry costs, in bytes moved.
     ENTRY_COST = 64
 
@@ -44,32 +45,51 @@ cdef void insertion_sort(int64_t* keys, int64_t* payloads, int64_t count) noexce
         keys[at], payloads[at] = key, payload
 
 
+cdef inline void pass_batch(
+    const Sort* sort, int64_t* buckets, int64_t start, int count, bint moves
+) noexcept nogil:
+    """Counts a few entries, and perhaps moves them.
+
+    Where neighbours often share a digit, the processor stops running loads ahead of stores whose
+    addresses it does not know yet. Loading first and storing last leaves it one wait a batch.
+    """
+    cdef uint64_t words[BATCH]
+    cdef int64_t digit
+    cdef int64_t slots[BATCH]
+    cdef int i
+    for i in range(count):
+        words[i] = sort.words[start + i]
+        slots[i] = words[i] >> sort.shift & ((1 << sort.digit_bits) - 1)
+    for i in range(count):
+        digit = slots[i]
+        slots[i] = buckets[digit]
+        buckets[digit] = slots[i] + 1
+    for i in range(count if moves else 0):
+        sort.spare[slots[i]] = words[i]
+
+
+cdef inline void pass_part(const Sort* sort, int64_t part, bint moves) noexcept nogil:
+    cdef int64_t* buckets = sort.buckets + (part << sort.digit_bits)
+    cdef int64_t at = sort.count * part // sort.parts, stop = sort.count * (part + 1) // sort.parts
+    while at + BATCH <= stop:
+        pass_batch(sort, buckets, at, BATCH, moves)
+        at += BATCH
+    pass_batch(sort, buckets, at, stop - at, moves)
+
+
 cdef void count_digits(void* job, int64_t part, int _thread) noexcept nogil:
     cdef Sort sort = (<Sort*>job)[0]
-    cdef int64_t* buckets = sort.buckets + (part << sort.digit_bits)
-    cdef int64_t start = sort.count * part // sort.parts, index
-    cdef int64_t stop = sort.count * (part + 1) // sort.parts
-    cdef uint64_t mask = (1 << sort.digit_bits) - 1
+    cdef int64_t at
     if sort.is_first_pass:
-        for index in range(start, stop):
-            sort.words[index] = (
-                <uint64_t>sort.keys[index] << sort.payload_bits | sort.payloads[index]
-            )
-    memset(buckets, 0, sizeof(int64_t) << sort.digit_bits)
-    for index in range(start, stop):
-        buckets[sort.words[index] >> sort.shift & mask] += 1
+        for at in range(sort.count * part // sort.parts, sort.count * (part + 1) // sort.parts):
+            sort.words[at] = <uint64_t>sort.keys[at] << sort.payload_bits | sort.payloads[at]
+    memset(sort.buckets + (part << sort.digit_bits), 0, sizeof(int64_t) << sort.digit_bits)
+    pass_part(&sort, part, False)
 
 
 cdef void distribute(void* job, int64_t part, int _thread) noexcept nogil:
     cdef Sort sort = (<Sort*>job)[0]
-    cdef int64_t* buckets = sort.buckets + (part << sort.digit_bits)
-    cdef uint64_t mask = (1 << sort.digit_bits) - 1, word
-    cdef int64_t index, slot
-    for index in range(sort.count * part // sort.parts, sort.count * (part + 1) // sort.parts):
-        word = sort.words[index]
-        slot = buckets[word >> sort.shift & mask]
-        buckets[word >> sort.shift & mask] = slot + 1
-        sort.spare[slot] = word
+    pass_part(&sort, part, True)
 
 
 cdef void unpack(void* job, int64_t part, int _thread) noexcept nogil:

@@ -62,9 +62,8 @@ cdef void find_block(
     seek(&cursor, data, plan.outer_axes, plan.outer_ndim, band // plan.blocks_down)
     copy_operands(block.corner, cursor.data)
     seek(&cursor, block.corner, plan.row_axes, plan.row_ndim, block.top)
-    # Packed channels are read from the first row on.
-    while row < (1 if plan.splits_channels else block.rows_read):
-        count = 1 if plan.splits_channels else min(left_in_row(&cursor), block.rows_read - row)
+    while row < block.rows_read and not plan.splits_channels:
+        count = min(left_in_row(&cursor), block.rows_read - row)
         for i in range(count):
             rows[row + i] = cursor.data[SRC] + i * stride + block.left * plan.column_stride
         advance(&cursor, count)
@@ -217,20 +216,25 @@ cdef void write_columns(
         out.done += count
 
 
-cdef void split_channels(
-    char* tile, const Block* block, const char* items, const BlockPlan* plan
-) noexcept nogil:
+cdef void split_channels(char* tile, const Block* block, const BlockPlan* plan) noexcept nogil:
     """Reads a block whose few columns lie packed in the source, such as an image's colours."""
-    cdef int64_t nbytes = block.rows_read * block.width * plan.item_nbytes
-    prefetch_bytes(items + nbytes, nbytes)
-    if plan.item_nbytes == 1:
-        deinterleave_channels(<uint8_t*>tile, plan.pitch, items, block.rows_read, block.width)
-    elif plan.item_nbytes == 2:
-        deinterleave_channels(<uint16_t*>tile, plan.pitch, items, block.rows_read, block.width)
-    elif plan.item_nbytes == 4:
-        deinterleave_channels(<uint32_t*>tile, plan.pitch, items, block.rows_read, block.width)
-    else:
-        deinterleave_channels(<uint64_t*>tile, plan.pitch, items, block.rows_read, block.width)
+    cdef int64_t size = plan.item_nbytes, width = block.width, row = 0, count
+    cdef Cursor rows
+    cdef const char* items
+    seek(&rows, <char**>block.corner, plan.row_axes, plan.row_ndim, block.top)
+    while row < block.rows_read:
+        items, count = rows.data[SRC], min(left_in_row(&rows), block.rows_read - row)
+        advance(&rows, count)
+        prefetch_bytes(rows.data[SRC], count * width * size)
+        if size == 1:
+            deinterleave_channels(<uint8_t*>tile + row, plan.pitch, items, count, width)
+        elif size == 2:
+            deinterleave_channels(<uint16_t*>tile + row, plan.pitch, items, count, width)
+        elif size == 4:
+            deinterleave_channels(<uint32_t*>tile + row, plan.pitch, items, count, width)
+        else:
+            deinterleave_channels(<uint64_t*>tile + row, plan.pitch, items, count, width)
+        row += count
 
 
 cdef void merge_channels(
@@ -329,7 +333,7 @@ cdef void walk_by_blocks(
     for unit in range(start, stop):
         tile = worker.scratch + (unit & 1) * TILE_NBYTES
         if plan.splits_channels:
-            split_channels(tile, &block, rows[0], plan)
+            split_channels(tile, &block, plan)
             find_block(&following, rows, move, data, min(unit + 1, move.units - 1))
         else:
             below = rows + block.rows_read
