@@ -129,6 +129,8 @@ class Wrapper(torch.Tensor):
         lambda: torch.ones(2, device="meta"),
         lambda: torch.ones(2).to_mkldnn(),
         lambda: torch._efficientzerotensor(2),
+        lambda: torch.nested.nested_tensor([torch.ones(2), torch.ones(3)]),
+        lambda: torch.ones(2, dtype=torch.complex32),
         freed_view,
         Wrapper,
     ],

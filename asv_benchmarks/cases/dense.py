@@ -14,10 +14,14 @@ def copy_contest(dst, src, **peers):
     torch_dst, torch_src = as_torch(dst), as_torch(src)
 
     def with_numpy():
+        np.copyto(dst, src)
+        return dst
+
+    def with_numpy_casting():
         np.copyto(dst, src, casting="unsafe")
         return dst
 
-    peers |= {"np.copyto": with_numpy, "copy_": lambda: torch_dst.copy_(torch_src)}
+    peers |= {"np.copyto": with_numpy if dst.dtype == src.dtype else with_numpy_casting, "copy_": lambda: torch_dst.copy_(torch_src)}
     return Contest(lambda: tm.copy_to(dst, src), peers, reset=lambda: dst.fill(0))
 
 

@@ -12,6 +12,8 @@ cdef enum:
     FIRST_CHUNK = 16 << 10
     LARGEST_SHARED_CHUNK = 4 << 20
     CHUNK_HEADER = 64
+    FIRST_HELD = 32
+    FIRST_MOVES = 8
 
 # The last call's first chunk, so that a small call allocates nothing. The GIL guards it.
 cdef char* spare_chunk = NULL
@@ -26,7 +28,10 @@ cdef class Call:
         spare_chunk = NULL
         if self.first_chunk == NULL:
             raise MemoryError()
-        self.free_start = self.first_chunk
+        # Room for the references and the moves of a small call, so that it grows nothing.
+        self.held, self.held_capacity = <PyObject**>self.first_chunk, FIRST_HELD
+        self.moves, self.move_capacity = <Move*>(self.held + FIRST_HELD), FIRST_MOVES
+        self.free_start = <char*>(self.moves + FIRST_MOVES)
         self.free_end = self.first_chunk + FIRST_CHUNK
         self.chunk_nbytes = FIRST_CHUNK
         self.sample = -1

@@ -193,8 +193,16 @@ cdef int sweep(Call call, Use* uses, Cluster whole, int64_t period, int on_repea
     return 0
 
 
+cdef inline bint are_apart(const View* a, const View* b) noexcept:
+    cdef int64_t distance = lowest_address(b) - lowest_address(a)
+    return distance >= reach(a, 0) or -distance >= reach(b, 0)
+
+
 cdef int resolve_aliasing(Call call, Use* uses, int64_t count, int on_repeat) except -1:
     """Gives each use its verdict, or raises if two writes collide. No view may be empty."""
+    if count == 2 and are_apart(uses[0].view, uses[1].view):
+        uses[0].verdict = uses[1].verdict = PROCEEDS
+        return 0
     cdef int64_t* tables = new_table(call, 2 * count)
     cdef Cluster whole = Cluster(tables, tables + count, count)
     cdef int64_t index

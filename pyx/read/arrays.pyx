@@ -31,12 +31,13 @@ from .roles cimport (
     FROM_OTHER_VALUE,
     type_info,
 )
-from .torch_flags cimport (
+from .libtorch cimport (
     IS_CONJUGATED,
     IS_FREED,
     IS_NEGATED,
     IS_NOT_STRIDED,
     REQUIRES_GRAD,
+    describe_tensor,
     torch_flags,
 )
 
@@ -137,7 +138,10 @@ cdef bint try_read_array(Call call, object value, TypeInfo info, View* view) exc
         read_ndarray(call, <cnp.ndarray>value, view)
     elif info.reader == FROM_EXCHANGE_TABLE:
         try:
-            info.table.describe(<void*>value, &tensor)
+            if info.framework == TORCH and not flags & IS_FREED:
+                describe_tensor(info.table, value, &tensor)
+            else:
+                info.table.describe(<void*>value, &tensor)
         except RuntimeError as error:
             raise call.relocated(error) from None
         read_dltensor(call, &tensor, view)

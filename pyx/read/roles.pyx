@@ -15,7 +15,7 @@ from tensormove import frameworks
 
 from ..core.dlpack cimport exchange_table
 from ..core.views cimport JAX, NUMPY, PADDLE, TENSORMOVE, TORCH
-from .torch_flags cimport prepare_torch_flags
+from .libtorch cimport find_libtorch
 
 cdef enum:
     # Programs can make types without end, named tuples for example.
@@ -53,7 +53,7 @@ cdef classify_framework_array(TypeInfo info, cls, int framework):
     if framework == TORCH:
         if adapter.is_wrapper(cls):
             info.role = FOREIGN
-        prepare_torch_flags(adapter)
+        find_libtorch(adapter)
     info.table = exchange_table(cls)
     info.reader = FROM_EXCHANGE_TABLE if info.table != NULL else FROM_CAPSULE
     info.convert = adapter.to_capsule

@@ -25,13 +25,15 @@ _PROBES = {
     "is_neg": "_ZN2at6native6is_negERKNS_6TensorE",
     "is_conj": "_ZN2at6native7is_conjERKNS_6TensorE",
     "requires_grad": "_ZNK3c1010TensorImpl13requires_gradEv",
-    "layout": "aoti_torch_get_layout",
-    "storage_size": "aoti_torch_get_storage_size",
+    **{
+        name: f"aoti_torch_get_{name}"
+        for name in ("layout", "storage_size", "device_type", "dtype", "dim", "sizes", "strides", "data_ptr")
+    },
 }
 
 
 def native_probes() -> dict[str, int] | None:
-    """The addresses of libtorch's functions that answer `flags`, and where to find their argument.
+    """The addresses of libtorch's functions that describe a tensor, and where their argument is.
 
     None if this build of PyTorch lacks any of it.
     """
@@ -51,7 +53,7 @@ def native_probes() -> dict[str, int] | None:
 
 
 def flags(tensor: Any) -> int:
-    """The bits of pyx/read/torch_flags.pxd."""
+    """The bits of pyx/read/libtorch.pxd."""
     strided = tensor.layout is torch.strided
     freed = strided and (not torch._C._has_storage(tensor) or not tensor.untyped_storage().nbytes())
     bits = (tensor.is_neg(), tensor.is_conj(), tensor.requires_grad, not strided, freed)

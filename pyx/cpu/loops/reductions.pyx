@@ -142,27 +142,38 @@ cdef inline void sum_lanes(
         total[i] = sums[i]
 
 
-cdef inline int64_t vector_at(int i, int vectors, int64_t left, int64_t right) noexcept nogil:
-    return left + i * VECTOR if i + 1 < vectors else right - VECTOR
-
-
 cdef inline void sum_strip(
     char* total, const Pass* run, int64_t start, int64_t stop, int64_t left, int64_t right,
     int vectors, int size,
 ) noexcept nogil:
     """Sums bytes `left` to `right` in a constant number of vectors; the last may overlap."""
     cdef Vector sums[STRIP_VECTORS]
-    cdef const char* row = source_row(run, start)
-    cdef int64_t at
+    cdef const char* row = source_row(run, start) + left
+    cdef const int64_t* index = run.source.index
+    cdef uintptr_t base = <uintptr_t>run.base + left, stride = run.source.byte_stride
+    cdef uint64_t largest = run.largest_index, position
+    cdef int64_t tail = right - left - VECTOR, at = start + 1
     cdef int i
     for i in range(vectors):
-        sums[i] = load(row + vector_at(i, vectors, left, right))
-    for at in range(start + 1, stop):
-        row = source_row(run, at)
+        sums[i] = load(row + (i * VECTOR if i + 1 < vectors else tail))
+    # `source_row`, without the tests that a long sum away from the table's end does not need.
+    cdef int64_t plain_stop = min(stop, run.last_item + 1 - ROWS_AHEAD)
+    while at < plain_stop and index != NULL and not run.prefetched:
+        position = index[at]
+        if position > largest:
+            break
+        prefetch(<const char*>(base + index[at + ROWS_AHEAD] * stride))
+        row = <const char*>(base + position * stride)
         for i in range(vectors):
-            sums[i] = add(sums[i], load(row + vector_at(i, vectors, left, right)), size)
+            sums[i] = add(sums[i], load(row + (i * VECTOR if i + 1 < vectors else tail)), size)
+        at += 1
+    while at < stop:
+        row = source_row(run, at) + left
+        for i in range(vectors):
+            sums[i] = add(sums[i], load(row + (i * VECTOR if i + 1 < vectors else tail)), size)
+        at += 1
     for i in range(vectors):
-        store(total + vector_at(i, vectors, left, right), sums[i])
+        store(total + left + (i * VECTOR if i + 1 < vectors else tail), sums[i])
 
 
 cdef inline void sum_in_strips(

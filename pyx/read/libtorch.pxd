@@ -1,3 +1,5 @@
+from ..core.dlpack cimport DLTensor, ExchangeTable
+
 # What DLPack leaves out about a torch tensor. In step with `frameworks.torch.flags`.
 cdef enum:
     IS_NEGATED = 1
@@ -6,5 +8,6 @@ cdef enum:
     IS_NOT_STRIDED = 8
     IS_FREED = 16
 
-cdef int prepare_torch_flags(object adapter) except -1
+cdef int find_libtorch(object adapter) except -1
 cdef int torch_flags(object tensor) except -1
+cdef int describe_tensor(const ExchangeTable* table, object tensor, DLTensor* found) except -1
