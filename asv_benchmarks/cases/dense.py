@@ -21,7 +21,10 @@ def copy_contest(dst, src, **peers):
         np.copyto(dst, src, casting="unsafe")
         return dst
 
-    peers |= {"np.copyto": with_numpy if dst.dtype == src.dtype else with_numpy_casting, "copy_": lambda: torch_dst.copy_(torch_src)}
+    peers |= {
+        "np.copyto": with_numpy if dst.dtype == src.dtype else with_numpy_casting,
+        "copy_": lambda: torch_dst.copy_(torch_src),
+    }
     return Contest(lambda: tm.copy_to(dst, src), peers, reset=lambda: dst.fill(0))
 
 

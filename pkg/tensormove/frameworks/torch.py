@@ -27,7 +27,16 @@ _PROBES = {
     "requires_grad": "_ZNK3c1010TensorImpl13requires_gradEv",
     **{
         name: f"aoti_torch_get_{name}"
-        for name in ("layout", "storage_size", "device_type", "dtype", "dim", "sizes", "strides", "data_ptr")
+        for name in (
+            "layout",
+            "storage_size",
+            "device_type",
+            "dtype",
+            "dim",
+            "sizes",
+            "strides",
+            "data_ptr",
+        )
     },
 }
 
