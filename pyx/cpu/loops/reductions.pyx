@@ -11,7 +11,7 @@ from ...core.dtypes cimport FLOAT32, FLOAT64, INT32, component, is_complex, item
 from ...core.moves cimport DST, OPERANDS, SCALE, SRC, Move, Reduction, Side, start_of
 from ..cursors cimport copy_operands
 from ..dispatch cimport BY_ROWS, TILE, Worker, adds_plainly, has_packed_row, loops
-from ..items cimport gather
+from ..items cimport gather, scatter
 from ..vectors cimport (
     LINE,
     ROWS_AHEAD,
@@ -259,10 +259,22 @@ cdef inline void sum_rows(
 cdef void write_sums(
     Move* move, char** data, int64_t first, int64_t count, char* sums, const Worker* worker
 ) noexcept nogil:
+    """Writes neighbouring short sums as one span, through a tile if their rows lie apart."""
+    cdef const Side* side = &move.reduction.destination
+    cdef int64_t nbytes = move.size * move.axes.byte_strides[DST]
+    cdef Worker cached = Worker(NULL, False, worker.rehearses)
+    cdef int64_t rows[2 * TILE]
     cdef char* span[OPERANDS]
     copy_operands(span, data)
-    span[DST], span[SRC] = start_of(&move.reduction.destination, data[DST], first), sums
-    loops.span(&move.transform, span, move.axes.byte_strides, count * move.size, worker)
+    span[DST], span[SRC] = start_of(side, data[DST], first), sums
+    if side.index == NULL:
+        loops.span(&move.transform, span, move.axes.byte_strides, count * move.size, worker)
+        return
+    span[DST] = <char*>rows
+    gather(span[DST], data[DST], side.index + first, side.byte_stride, count, nbytes)
+    loops.span(&move.transform, span, move.axes.byte_strides, count * move.size, &cached)
+    if not worker.rehearses:
+        scatter(data[DST], side.index + first, side.byte_stride, span[DST], count, nbytes)
 
 
 cdef void run_sums(
@@ -277,20 +289,21 @@ cdef void run_sums(
     cdef bint in_place = copies and not streams and not (
         (<uintptr_t>data[DST] | reduction.destination.byte_stride) % sizeof(work_t)
     )
-    # Short sums for neighbouring rows are written many at a time.
+    cdef bint adds = adds_plainly(move, data, reduction.destination.byte_stride)
     cdef bint batches = (
-        not in_place
+        not (in_place or adds)
         and run.lanes <= TILE // 4
         and has_packed_row(move)
-        and not move.transform.has_scale
-        and reduction.destination.index == NULL
-        and reduction.destination.byte_stride == move.size * move.axes.byte_strides[DST]
+        and move.axes.byte_strides[SCALE] == 0
+        and (
+            reduction.destination.index != NULL
+            or reduction.destination.byte_stride == move.size * move.axes.byte_strides[DST]
+        )
     )
     cdef work_t batch[TILE]
     cdef int64_t waiting = 0
     cdef work_t* sums = total
     cdef Pass own = run[0]
-    cdef bint adds = adds_plainly(move, data, reduction.destination.byte_stride)
     cdef work_t divisor, scale = 1
     cdef const char* ahead
     cdef char* row[OPERANDS]
