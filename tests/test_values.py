@@ -1,6 +1,7 @@
 """The value classes, and copies of them."""
 
 import pickle
+from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
@@ -179,3 +180,36 @@ def test_a_numpy_view_keeps_a_torch_storage_in_place():
     with pytest.raises(RuntimeError, match="not resizable"):
         tensor.resize_(1 << 20)
     assert array.tolist() == [1] * 4
+
+
+def stored_examples():
+    """What `fixtures/` holds. A release adds files there, and never changes one."""
+    stored = {**examples(), "tuple": tm.make_tuple(np.int32(1), 2.5, "é", nested())}
+    stored["torch bfloat16"] = tm.assign(nested(), dtype="bfloat16", framework="torch")
+    return stored
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parent.glob("fixtures/*.pickle")), ids=lambda p: p.name
+)
+def test_earlier_releases_pickles_open_whole(path):
+    opened, expected = pickle.loads(path.read_bytes()), stored_examples()
+    assert opened.pop("torch bfloat16").tolist() == expected.pop("torch bfloat16").tolist()
+    for name, value in expected.items():
+        assert_equal_and_apart(opened[name], value)
+
+
+@pytest.mark.parametrize("name", ["tensor", "ragged", "padded", "array", "rows", "pattern"])
+def test_pinning_passes_every_array_to_torch(name, monkeypatch):
+    addresses = set()
+
+    def pin(tensor):
+        pinned = tensor.clone()
+        addresses.add(pinned.data_ptr())
+        return pinned
+
+    monkeypatch.setattr(torch.Tensor, "pin_memory", pin)
+    value = examples()[name]
+    pinned = value.pin_memory()
+    assert_equal_and_apart(pinned, value)
+    assert {x.ctypes.data for x in parts(pinned) if isinstance(x, np.ndarray)} == addresses

@@ -1,6 +1,6 @@
 """The table through which the executor and the loops reach the loops of one instruction set."""
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from ..core.dtypes cimport FLOAT32, FLOAT64, itemsize
 from ..core.moves cimport ADD, DST, SCALE, SRC, Move, Transform
@@ -8,6 +8,13 @@ from ..core.moves cimport ADD, DST, SCALE, SRC, Move, Transform
 cdef enum:
     # Elements that pass through the first-level cache at a time.
     TILE = 512
+
+# What arithmetic is done in. Integers are unsigned, so that their sums wrap.
+ctypedef fused work_t:
+    float
+    double
+    uint32_t
+    uint64_t
 
 # The ways to walk a strided move; `walks.pyx` chooses.
 cdef enum:

@@ -6,7 +6,7 @@ from tensormove.values.sparse import SelectedRows, SparseMatrix
 
 from ..core.call cimport Call, begin, new_table
 from ..core.dtypes cimport INT32, INT64
-from ..core.moves cimport SRC, Segments, Side
+from ..core.moves cimport Side
 from ..core.views cimport MAX_RANK, View, is_plain, trailing
 from ..index.patterns cimport find_nonzero_rows, find_nonzeros, read_indptr, require_count
 from ..index.tables cimport Table, index_dtype_for, index_framework, publish, read_vector
@@ -23,34 +23,21 @@ from ..plan.options cimport (
 from ..plan.outputs cimport new_structured, with_rows
 from ..plan.results cimport allocate, deliver
 from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, add_word, consult, named, recall
-from ..plan.segments cimport add_segments, bring_to_front, new_segments
+from ..plan.segments cimport bring_to_front
 from ..read.leaves cimport Leaf, read_argument
 from ..read.roles cimport DENSE, SELECTED_ROWS
+from .gathering cimport gather_rows
 
 from .copies import assign
 
 cdef tuple FORMATS = ("csr", "csc", "rows")
 
 
-cdef object gather(Call call, const View* row, Side side, int64_t count, int dtype, int framework):
-    cdef View result = row[0]
-    cdef Segments* rows = new_segments(call, count, NULL)
-    cdef int axis
-    result.ndim, result.dtype, result.framework = row.ndim + 1, dtype, framework
-    result.shape = new_table(call, result.ndim)
-    for axis in range(result.ndim):
-        result.shape[axis] = row.shape[axis - 1] if axis else count
-    array = allocate(call, &result)
-    rows.sides[SRC] = side
-    add_segments(call, rows, &result, 1, row, NULL)
-    return array
-
-
 cdef object compress_rows(Call call, const View* dense, int dtype, int framework):
     cdef View row = trailing(dense, 1)
     cdef Table rows
     find_nonzero_rows(call, dense, &rows)
-    value = gather(
+    value = gather_rows(
         call, &row, Side(rows.items, dense.byte_strides[0], 0), rows.count, dtype, framework
     )
     structure = (publish(call, rows, INT64, framework),)
@@ -73,7 +60,7 @@ cdef object compress_matrix(Call call, const View* dense, str format, int dtype,
             at += 1
         indptr.items[line + 1] = at
     cdef int index_dtype = index_dtype_for(INT32, max(indices.count, lines.shape[0], width))
-    values = gather(call, &element, Side(places, 1, 0), indices.count, dtype, framework)
+    values = gather_rows(call, &element, Side(places, 1, 0), indices.count, dtype, framework)
     structure = (
         publish(call, indptr, index_dtype, framework),
         publish(call, indices, index_dtype, framework),

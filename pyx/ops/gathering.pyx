@@ -1,12 +1,10 @@
 """`take`: rows of dense values, sequences of ragged ones, and rows of sparse matrices."""
 
-from libc.stdint cimport int64_t
-
 from tensormove.values.ragged import LoDTensor
 
 from ..core.call cimport begin, locate, new_table
 from ..core.dtypes cimport is_inexact
-from ..core.moves cimport ASSIGN, SRC, Segments, Side
+from ..core.moves cimport ASSIGN, SRC, Segments
 from ..core.views cimport MAX_RANK, trailing
 from ..index.selections cimport (
     Index,
@@ -42,6 +40,7 @@ from ..plan.outputs cimport (
     with_out,
     with_rows,
 )
+from ..plan.results cimport allocate
 from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, add_word, consult, named, recall
 from ..plan.segments cimport add_segments, new_segments
 from ..read.leaves cimport as_csr, require_unpadded_data
@@ -89,6 +88,23 @@ cdef object take_dense(
     array = result_in(call, &result, out)
     add_segments(call, rows, &result, index.leaf.ndim, &row, effect)
     return with_elements(call, &index.leaf, array, result.framework)
+
+
+cdef object gather_rows(
+    Call call, const View* row, Side side, int64_t count, int dtype, int framework
+):
+    """A new array of `count` rows like the given one, from the places that `side` gives."""
+    cdef View result = row[0]
+    cdef Segments* rows = new_segments(call, count, NULL)
+    cdef int axis
+    result.ndim, result.dtype, result.framework = row.ndim + 1, dtype, framework
+    result.shape = new_table(call, result.ndim)
+    for axis in range(result.ndim):
+        result.shape[axis] = row.shape[axis - 1] if axis else count
+    array = allocate(call, &result)
+    rows.sides[SRC] = side
+    add_segments(call, rows, &result, 1, row, NULL)
+    return array
 
 
 cdef object gather_segments(

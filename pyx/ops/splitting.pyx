@@ -6,21 +6,21 @@ from tensormove.values.arrays import sliceable
 
 from ..core.call cimport Call, begin, locate, new_table
 from ..core.dtypes cimport INT64
-from ..core.moves cimport SRC, Segments, Side
+from ..core.moves cimport Side
 from ..core.views cimport MAX_RANK, TORCH, View, trailing
 from ..index.patterns cimport read_rows
 from ..index.sorting cimport sort_by_key
 from ..index.tables cimport Table, publish, read_table, scan_lengths
 from ..plan.lowering cimport run_moves
 from ..plan.options cimport Options, read_count, read_options, read_result_options
-from ..plan.outputs cimport new_structured, with_rows
-from ..plan.results cimport allocate, deliver
+from ..plan.outputs cimport new_structured
+from ..plan.results cimport deliver
 from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, consult, named, recall, start_key
-from ..plan.segments cimport add_segments, new_segments
 from ..read.leaves cimport Leaf, as_csr, require_unpadded_data
 from ..read.roles cimport DENSE, RAGGED, SELECTED_ROWS
 from ..read.trees cimport NUMBER_LISTS, Tree, flatten_tree, listed, rebuild_tree
 from .copies cimport read_leaves
+from .gathering cimport gather_rows
 
 from .copies import assign
 
@@ -54,8 +54,8 @@ cdef list split_rows(Call call, const Leaf* leaf, Table offsets):
         sections[at], order[at] = section, at
     sort_by_key(call, sections, order, rows.count)
 
-    cdef View row = trailing(&leaf.view, 1), result
-    cdef Segments* gathered
+    cdef View row = trailing(&leaf.view, 1)
+    cdef Side side
     cdef Table rebased
     cdef list parts = []
     for section in range(offsets.count - 1):
@@ -65,11 +65,8 @@ cdef list split_rows(Call call, const Leaf* leaf, Table offsets):
         rebased = Table(sections + start, stop - start)
         for at in range(start, stop):
             sections[at] = rows.items[order[at]] - offsets.items[section]
-        result = with_rows(call, &leaf.view, rebased.count, row.dtype, row.framework)
-        array = allocate(call, &result)
-        gathered = new_segments(call, rebased.count, NULL)
-        gathered.sides[SRC] = Side(order + start, leaf.view.byte_strides[0], 0)
-        add_segments(call, gathered, &result, 1, &row, NULL)
+        side = Side(order + start, leaf.view.byte_strides[0], 0)
+        array = gather_rows(call, &row, side, rebased.count, row.dtype, row.framework)
         structure = (publish(call, rebased, INT64, row.framework),)
         height = offsets.items[section + 1] - offsets.items[section]
         parts.append(new_structured(type(value), array, structure, (height,)))

@@ -28,7 +28,7 @@ from .columns cimport (
     read_column,
 )
 from .copies cimport copied_dtype
-from .gathering cimport gather_segments
+from .gathering cimport gather_rows, gather_segments
 from .joining cimport join_levels
 from .packing cimport dtype_of_nothing
 
@@ -80,7 +80,6 @@ def to_steps(x, *, dtype=None, device=None, framework=None, casting="same_kind")
     cdef Table offsets, chosen
     cdef Schedule order
     cdef Selection selection
-    cdef Segments* rows
     read_options(call, &options, casting)
     read_result_options(call, &options, dtype, device, framework)
     read_argument(call, "x", x, &leaf)
@@ -91,7 +90,8 @@ def to_steps(x, *, dtype=None, device=None, framework=None, casting="same_kind")
     check_offsets(call, offsets, len(inner[0]) - 1 if inner else leaf.shape[0])
     schedule(call, &order, offsets)
 
-    cdef View row = trailing(&leaf.view, 1), result
+    cdef View row = trailing(&leaf.view, 1)
+    cdef Side starts = Side(order.starts, leaf.view.byte_strides[0], 0)
     cdef int64_t count = order.count, step
     cdef list steps = []
     for step in range(order.steps):
@@ -104,13 +104,9 @@ def to_steps(x, *, dtype=None, device=None, framework=None, casting="same_kind")
             )
             levels = publish_levels(call, selection.levels, selection.depth, target)
             steps.append(new_structured(LoDTensor, data, levels, ()))
-            continue
-        result = with_rows(call, &leaf.view, count, result_dtype, target)
-        steps.append(allocate(call, &result))
-        rows = new_segments(call, count, NULL)
-        rows.sides[SRC] = Side(order.starts, leaf.view.byte_strides[0], 0)
-        row.data = leaf.view.data + step * leaf.view.byte_strides[0]
-        add_segments(call, rows, &result, 1, &row, NULL)
+        else:
+            row.data = leaf.view.data + step * starts.byte_stride
+            steps.append(gather_rows(call, &row, starts, count, result_dtype, target))
     run_moves(call)
     array = LoDTensorArray()._with_children([deliver(call, item) for item in steps])
     if not steps:

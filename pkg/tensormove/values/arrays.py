@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from .._native.ops.copies import tensor_move
 from .._native.ops.inplace import copy_to
 from .._native.plan.results import view_as
 from .._native.read.leaves import layout_of
@@ -50,9 +51,13 @@ def sliceable(array: Array) -> Array:
 
 
 def pinned(array: Array) -> Array:
-    if layout(array).framework != "torch":
-        raise RuntimeError("pin_memory: only torch tensors can be pinned without a GPU back end")
-    return array.pin_memory()
+    """The array in memory that PyTorch has page-locked. JAX's go to a GPU their own way."""
+    framework = layout(array).framework
+    if framework == "jax":
+        return array
+    if framework == "torch":
+        return array.pin_memory()
+    return view_as(tensor_move(array, framework="torch").pin_memory(), framework)
 
 
 def shared(array: Array) -> Array:

@@ -10,7 +10,7 @@ from libc.string cimport memset
 from ...core.dtypes cimport FLOAT32, FLOAT64, INT32, component, is_complex, itemsize
 from ...core.moves cimport DST, OPERANDS, SCALE, SRC, Move, Reduction, Side, start_of
 from ..cursors cimport copy_operands
-from ..dispatch cimport BY_ROWS, TILE, Worker, adds_plainly, has_packed_row, loops
+from ..dispatch cimport BY_ROWS, TILE, Worker, adds_plainly, has_packed_row, loops, work_t
 from ..items cimport gather, scatter
 from ..vectors cimport (
     LINE,
@@ -25,13 +25,6 @@ from ..vectors cimport (
     store,
     write_bytes,
 )
-
-# Integers are unsigned here, so that their sums wrap.
-ctypedef fused work_t:
-    float
-    double
-    uint32_t
-    uint64_t
 
 cdef enum:
     # A sum of up to this many vectors stays in registers; a wider one goes over its rows again,

@@ -21,7 +21,7 @@ from ...core.dtypes cimport (
 )
 from ...core.moves cimport ADD, ASSIGN, DST, ROUND_TO_ODD, SCALE, SHIFT, SRC, Transform
 from ...core.views cimport CONJUGATED, NEGATED, SWAPPED
-from ..dispatch cimport TILE, Worker, loops
+from ..dispatch cimport TILE, Worker, loops, work_t
 from ..items cimport copy_spaced, item_t
 from ..vectors cimport (
     Pattern,
@@ -37,13 +37,6 @@ cdef extern from * nogil:
     uint16_t swap16 "__builtin_bswap16"(uint16_t)
     uint32_t swap32 "__builtin_bswap32"(uint32_t)
     uint64_t swap64 "__builtin_bswap64"(uint64_t)
-
-# Integers are unsigned here, so that their sums wrap.
-ctypedef fused work_t:
-    float
-    double
-    uint32_t
-    uint64_t
 
 cdef enum:
     # Streaming a shorter span would leave mostly partial lines.
