@@ -25,7 +25,7 @@ def run_example(name, *arguments):
     )
 
 
-@pytest.mark.parametrize("page", filter(python_blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(python_blocks, PAGES)), ids=lambda page: page.name)
 def test_a_pages_examples_run_and_their_assertions_hold(page):
     run_python("\n".join(python_blocks(page)))
 
