@@ -42,8 +42,8 @@ def extension(name, source, flags):
     return Extension(
         name,
         [str(source)],
-        include_dirs=[numpy.get_include(), str(SOURCES / "cpu")],
-        depends=[str(header) for header in SOURCES.rglob("*.h")],
+        include_dirs=[numpy.get_include(), str(SOURCES / "cpu"), "cuda"],
+        depends=["cuda/tasks.h" if "gpu" in name else str(SOURCES / "cpu/vectors.h")],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
         extra_compile_args=[*COMPILE_FLAGS, *flags],
         extra_link_args=[*LINK_FLAGS, *flags],

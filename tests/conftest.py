@@ -6,6 +6,9 @@ from hypothesis import HealthCheck, settings
 import tensormove as tm
 from tensormove._native.cpu import dispatch, executor
 
+from . import gpu
+from .mirroring import mirror_operators
+
 # Seeded and quick by default. HYPOTHESIS_PROFILE=long searches afresh, for longer.
 _common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=60, derandomize=True, **_common)
@@ -13,16 +16,27 @@ settings.register_profile("long", max_examples=1500, **_common)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
-@pytest.fixture(
-    params=[(name, size) for name in dispatch.instruction_sets() for size in ("small", "large")],
-    ids="-".join,
-)
-def engine(request):
-    """Runs a test on each instruction set, and again with streaming stores and three threads."""
-    instruction_set, size = request.param
-    dispatch.use_instruction_set(instruction_set)
-    executor.treat_all_as_large(size == "large")
-    tm.set_num_threads(3 if size == "large" else None)
+ENGINES = [
+    *((name, size) for name in dispatch.instruction_sets() for size in ("small", "large")),
+    *(pytest.param(("gpu", which), marks=pytest.mark.gpu) for which in ("only", "mixed")),
+]
+
+
+@pytest.fixture(params=ENGINES, ids="-".join)
+def engine(request, monkeypatch):
+    """Runs a test on each instruction set, and again with streaming stores and three threads.
+
+    Then on the GPU: with every NumPy argument there, and with some left on the host.
+    """
+    name, variant = request.param
+    if name == "gpu":
+        gpu.driver()
+        mirror_operators(monkeypatch, variant == "mixed")
+        yield
+        return
+    dispatch.use_instruction_set(name)
+    executor.treat_all_as_large(variant == "large")
+    tm.set_num_threads(3 if variant == "large" else None)
     yield
     dispatch.use_instruction_set()
     executor.treat_all_as_large(False)

@@ -1,6 +1,9 @@
 """Moves the values of a training loop, fast, in the memory of the framework that owns them."""
 
-from . import rules  # noqa: F401 - registers the built-in operators
+from . import (
+    cuda,
+    rules,  # noqa: F401 - registers the built-in operators
+)
 from ._native.core.pool import empty_cache, memory_stats
 from ._native.cpu.dispatch import use_instruction_set as _use_instruction_set
 from ._native.cpu.threads import get_num_threads, set_num_threads
@@ -68,6 +71,7 @@ __all__ = [
     "collate",
     "concat",
     "copy_to",
+    "cuda",
     "describe",
     "empty",
     "empty_cache",

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias
 
 Casting: TypeAlias = Literal["same_kind", "unsafe"]
-Framework: TypeAlias = Literal["numpy", "torch", "jax", "paddle", "tensormove"]
+Framework: TypeAlias = Literal["numpy", "torch", "jax", "paddle", "tensormove", "cupy", "pycuda"]
 Side: TypeAlias = Literal["left", "right"]
 # A dtype or its name, or a mapping from source dtypes to target dtypes.
 DTypeRequest: TypeAlias = Mapping[Any, Any] | object

@@ -17,6 +17,18 @@ cdef struct Place:
     int step
 
 
+# What a call has seen of a GPU.
+cdef class GpuUse:
+    # -1 until something names it.
+    cdef int ordinal
+    # A bit for each framework that owns an argument or a result, and for each that has allocated.
+    cdef int frameworks, allocators
+    # Every array on it; the streams that some came with; and our own memories among them.
+    cdef list arrays, streams, memories
+    # Only waiting can order the call with some array's owner.
+    cdef bint must_finish
+
+
 @cython.no_gc
 cdef class Call:
     # Scratch memory and references, all released with the call.
@@ -44,7 +56,12 @@ cdef class Call:
     # Destinations whose framework counts writes.
     cdef list torch_written, paddle_written
 
+    # Each is None until it is needed.
+    cdef GpuUse gpu
+    cdef object lane, stream_token
+
     cdef bint unsafe
+    cdef bint skips_validation
     cdef bint has_floating_result
     # Whether a destination is the caller's, which an error must leave untouched.
     cdef bint writes_in_place
@@ -60,6 +77,9 @@ cdef class Call:
 
 
 cdef Call begin(str operator)
+cdef Call begin_on(str operator, object stream, bint validate=*)
+cdef GpuUse gpu_use(Call call)
+cdef int name_gpu(Call call, int ordinal) except -1
 cdef str path_of(const Place* place)
 
 

@@ -6,6 +6,8 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
+from tensormove.devices import chosen_stream, stream_handle
+
 from .pool cimport pool_allocate, pool_release
 
 cdef enum:
@@ -17,6 +19,10 @@ cdef enum:
 
 # The last call's first chunk, so that a small call allocates nothing. The GIL guards it.
 cdef char* spare_chunk = NULL
+
+
+cdef class GpuUse:
+    pass
 
 
 @cython.no_gc
@@ -41,6 +47,8 @@ cdef class Call:
         global spare_chunk
         cdef int64_t index
         cdef void* chunk
+        if self.stream_token is not None:
+            chosen_stream.reset(self.stream_token)
         for index in range(self.held_count):
             Py_DECREF(<object>self.held[index])
         while self.later_chunks:
@@ -96,6 +104,36 @@ cdef Call begin(str operator):
     cdef Call call = Call.__new__(Call)
     call.operator = operator
     return call
+
+
+cdef Call begin_on(str operator, object stream, bint validate=True):
+    """Begins a user's call. Its `stream=` holds for as long as it lives."""
+    cdef Call call = begin(operator)
+    call.skips_validation = not validate
+    if stream is not None:
+        try:
+            call.stream_token = chosen_stream.set(stream_handle(stream))
+        except TypeError as error:
+            raise call.relocated(error) from None
+    return call
+
+
+cdef GpuUse gpu_use(Call call):
+    if call.gpu is None:
+        call.gpu = GpuUse.__new__(GpuUse)
+        call.gpu.ordinal, call.gpu.arrays, call.gpu.streams, call.gpu.memories = -1, [], [], []
+    return call.gpu
+
+
+cdef int name_gpu(Call call, int ordinal) except -1:
+    cdef GpuUse use = gpu_use(call)
+    if ordinal < 0 or (use.ordinal >= 0 and use.ordinal != ordinal):
+        raise call.error(
+            ValueError,
+            f"it is on cuda:{ordinal}, but the call is on cuda:{use.ordinal}; a call uses one GPU",
+        )
+    use.ordinal = ordinal
+    return 0
 
 
 cdef str path_of(const Place* place):

@@ -45,7 +45,11 @@ cdef struct ExchangeTable:
 ctypedef void (*Release)(void* owner) noexcept nogil
 
 cdef const ExchangeTable* exchange_table(object array_type) except? NULL
+cdef int read_layout(
+    Call call, char* data, int dtype, int ndim, const int64_t* shape, const int64_t* strides,
+    int64_t stride_unit, View* view,
+) except -1
 cdef int read_dltensor(Call call, const DLTensor* tensor, View* view) except -1
 cdef object read_capsule(Call call, object capsule, View* view)
-cdef object export_capsule(const View* view, void* owner, Release release, bint versioned)
+cdef object export_capsule(Call call, const View* view, void* owner, Release release, bint versioned)
 cdef object export_to(const ExchangeTable* table, const View* view, void* owner, Release release)

@@ -8,16 +8,18 @@ from cpython.ref cimport Py_DECREF
 from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport free, malloc
 
-from .call cimport reserve_axes
+from .call cimport name_gpu, reserve_axes
 from .dtypes cimport DTYPE_COUNT, NO_DTYPE, itemsize, itemsize_log2
-from .views cimport MAX_RANK, READ_ONLY
+from .views cimport GPU, HOST, MAX_RANK, READ_ONLY
 
 cdef extern from * nogil:
     bint multiply_overflows "__builtin_mul_overflow"(int64_t, int64_t, int64_t*)
 
 cdef enum:
     DEVICE_CPU = 1
+    DEVICE_CUDA = 2
     DEVICE_CUDA_HOST = 3
+    DEVICE_CUDA_MANAGED = 13
     FLAG_READ_ONLY = 1
     FLAG_IS_COPIED = 2
     TYPE_CODES = 16
@@ -44,13 +46,41 @@ cdef const ExchangeTable* exchange_table(object array_type) except? NULL:
     return table if table != NULL and table.describe != NULL else NULL
 
 
-cdef int read_dltensor(Call call, const DLTensor* tensor, View* view) except -1:
-    cdef int dtype = NO_DTYPE, axis
-    cdef int64_t stride, extent, span, dense_stride
+cdef int read_layout(
+    Call call, char* data, int dtype, int ndim, const int64_t* shape, const int64_t* strides,
+    int64_t stride_unit, View* view,
+) except -1:
+    """Checks and copies a foreign description. Without `strides`, it is row-major."""
+    cdef int64_t stride, extent, span, dense_stride = itemsize(dtype)
     cdef bint overflows = False, is_empty = False
-    if tensor.device_type != DEVICE_CPU and tensor.device_type != DEVICE_CUDA_HOST:
+    cdef int axis
+    if not 0 <= ndim <= MAX_RANK or (ndim and shape == NULL):
+        raise call.error(ValueError, f"expected a rank of 0 to {MAX_RANK}, got {ndim}")
+    reserve_axes(call, view, ndim)
+    for axis in range(ndim - 1, -1, -1):
+        extent = shape[axis]
+        stride = dense_stride
+        if strides != NULL and extent > 1:
+            overflows |= multiply_overflows(strides[axis], stride_unit, &stride)
+            overflows |= multiply_overflows(stride, extent, &span)
+        overflows |= extent < 0 or multiply_overflows(dense_stride, max(extent, 1), &dense_stride)
+        is_empty |= extent == 0
+        view.shape[axis] = extent
+        view.byte_strides[axis] = stride
+    if overflows:
+        raise call.error(ValueError, "its shape or strides describe no possible array")
+    view.size = 0 if is_empty else dense_stride >> itemsize_log2(dtype)
+    if data == NULL and view.size:
+        raise call.error(ValueError, "it has no storage of its own")
+    view.data, view.dtype, view.flags, view.home = data, dtype, 0, HOST
+    return 0
+
+
+cdef int read_dltensor(Call call, const DLTensor* tensor, View* view) except -1:
+    cdef int dtype = NO_DTYPE, device = tensor.device_type
+    if device not in (DEVICE_CPU, DEVICE_CUDA_HOST, DEVICE_CUDA, DEVICE_CUDA_MANAGED):
         raise call.error(
-            ValueError, f"expected an array on the CPU, got DLPack device type {tensor.device_type}"
+            ValueError, f"expected an array on the CPU or a CUDA GPU, got DLPack device type {device}"
         )
     if tensor.code < TYPE_CODES and tensor.lanes == 1 and tensor.bits % 8 == 0:
         dtype = dtypes[tensor.code][tensor.bits // 8]
@@ -60,28 +90,14 @@ cdef int read_dltensor(Call call, const DLTensor* tensor, View* view) except -1:
             f"unsupported dtype (DLPack code {tensor.code}, {tensor.bits} bits, "
             f"{tensor.lanes} lanes)",
         )
-    if not 0 <= tensor.ndim <= MAX_RANK or (tensor.ndim and tensor.shape == NULL):
-        raise call.error(ValueError, f"expected a rank of 0 to {MAX_RANK}, got {tensor.ndim}")
-    reserve_axes(call, view, tensor.ndim)
-    dense_stride = itemsize(dtype)
-    for axis in range(tensor.ndim - 1, -1, -1):
-        extent = tensor.shape[axis]
-        stride = dense_stride
-        if tensor.strides != NULL and extent > 1:
-            overflows |= multiply_overflows(tensor.strides[axis], itemsize(dtype), &stride)
-            overflows |= multiply_overflows(stride, extent, &span)
-        overflows |= extent < 0 or multiply_overflows(dense_stride, max(extent, 1), &dense_stride)
-        is_empty |= extent == 0
-        view.shape[axis] = extent
-        view.byte_strides[axis] = stride
-    if overflows:
-        raise call.error(ValueError, "its shape or strides describe no possible array")
-    view.size = 0 if is_empty else dense_stride >> itemsize_log2(dtype)
-    if tensor.data == NULL and view.size:
-        raise call.error(ValueError, "it has no storage of its own")
+    read_layout(
+        call, <char*>tensor.data, dtype, tensor.ndim, tensor.shape, tensor.strides, itemsize(dtype),
+        view,
+    )
     view.data = <char*>(<size_t>tensor.data + tensor.byte_offset)
-    view.dtype = dtype
-    view.flags = 0
+    if device == DEVICE_CUDA or device == DEVICE_CUDA_MANAGED:
+        view.home = GPU
+        name_gpu(call, tensor.device_id)
     return 0
 
 
@@ -164,15 +180,19 @@ cdef void drop_unused_capsule(object capsule) noexcept:
         delete_legacy(<LegacyManagedTensor*>PyCapsule_GetPointer(capsule, "dltensor"))
 
 
-cdef object export_capsule(const View* view, void* owner, Release release, bint versioned):
+cdef object export_capsule(Call call, const View* view, void* owner, Release release, bint versioned):
     cdef Export* export = new_export(view, owner, release)
+    if view.home & GPU:
+        export.legacy.tensor.device_type = DEVICE_CUDA
+        export.legacy.tensor.device_id = call.gpu.ordinal
+        export.versioned.tensor = export.legacy.tensor
     if versioned:
         return PyCapsule_New(&export.versioned, "dltensor_versioned", drop_unused_capsule)
     return PyCapsule_New(&export.legacy, "dltensor", drop_unused_capsule)
 
 
 cdef object export_to(const ExchangeTable* table, const View* view, void* owner, Release release):
-    """An array of the table's framework over the view's memory."""
+    """An array of the table's framework over a view on the host."""
     cdef void* adopted = NULL
     table.adopt(&new_export(view, owner, release).versioned, &adopted)
     array = <object>adopted

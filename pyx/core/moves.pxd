@@ -2,6 +2,8 @@
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
+from .dtypes cimport itemsize
+
 cdef enum:
     ASSIGN  # dst = src * scale + shift
     ADD  # dst += src * scale
@@ -44,12 +46,15 @@ cdef struct Side:
     int64_t byte_stride
     # Between the rows of one segment.
     int64_t byte_step
+    # 0 if the index is on the host. Else it is on the GPU and may be unchecked: an entry that is
+    # not below this reads zeros, or is not written.
+    int64_t gpu_bound
 
 cdef extern from "<stdint.h>":
     # The source index of a segment whose rows another move brings.
     const int64_t ABSENT "INT64_MIN"
 
-# Runs of rows. Tables are checked and private to the call.
+# Runs of rows. Tables on the host are checked and private to the call.
 cdef struct Segments:
     int64_t count
     # Segment i has `offsets[i + 1] - offsets[i]` rows; one row each if NULL.
@@ -69,13 +74,15 @@ cdef struct Segments:
 cdef struct Reduction:
     int64_t count
     const int64_t* offsets
+    # `offsets` and `divisors` are on the GPU, and may be unchecked.
+    bint has_gpu_offsets
     # The first of those items, if it is not `offsets[i]`; and how many items there are.
     const int64_t* starts
     int64_t source_count
     # Longer sums are left to another move.
     int64_t longest
     Side source, destination
-    # What each sum is divided by, where that is over 1; or NULL.
+    # Sum i is divided by `divisors[i + 1] - divisors[i]`, where that is over 1; or NULL.
     const int64_t* divisors
     # Brings one source row to the dtype of the sum.
     Move* loader
@@ -96,6 +103,8 @@ cdef struct Move:
     int ndim
     # A call's moves of one phase are independent; a later phase waits for the earlier ones.
     int phase
+    # A bit for each operand that is on the GPU.
+    int gpu_operands
     # Elements in `axes`.
     int64_t size
     Transform transform
@@ -113,3 +122,18 @@ cdef struct Move:
 cdef inline char* start_of(const Side* side, char* base, int64_t item) noexcept nogil:
     cdef size_t position = item if side.index == NULL else side.index[item]
     return <char*>(<size_t>base + position * side.byte_stride)
+
+
+cdef inline bint is_plain_copy(const Move* move) noexcept nogil:
+    return (
+        move.transform.bitwise
+        and move.ndim == 1
+        and move.segments == NULL
+        and move.reduction == NULL
+        and move.axes.byte_strides[DST] == move.axes.byte_strides[SRC]
+        and move.axes.byte_strides[DST] == itemsize(move.transform.dtypes[DST])
+    )
+
+
+cdef inline int64_t move_nbytes(const Move* move) noexcept nogil:
+    return move.size * itemsize(move.transform.dtypes[DST])

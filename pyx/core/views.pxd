@@ -18,12 +18,20 @@ cdef enum:
     WEAK = 16
     # Read from Python numbers, so nobody chose its dtype.
     UNTYPED = 32
+    # One number on the host stands for every element, wherever its home is.
+    IMPLIED = 64
 
 # In the order of `tensormove.frameworks.NAMES`.
 cdef enum:
     NO_FRAMEWORK = -1
     NUMPY = 0
-    TORCH, JAX, PADDLE, TENSORMOVE
+    TORCH, JAX, PADDLE, TENSORMOVE, CUPY, PYCUDA
+
+# A value's home is its framework plus its device. A call has at most one GPU.
+cdef enum:
+    NO_DEVICE = -1
+    HOST = 0
+    GPU = 16
 
 cdef struct View:
     char* data
@@ -33,7 +41,16 @@ cdef struct View:
     int ndim
     uint8_t dtype
     uint8_t flags
-    uint8_t framework
+    uint8_t home
+
+
+cdef inline int framework_of(int home) noexcept nogil:
+    return home & ~GPU
+
+
+cdef inline int device_of(const View* view) noexcept nogil:
+    """Where the elements are."""
+    return HOST if view.flags & IMPLIED else view.home & GPU
 
 
 cdef inline int64_t nbytes(const View* view) noexcept nogil:
@@ -74,6 +91,15 @@ cdef inline bint is_contiguous(const View* view) noexcept nogil:
         if view.shape[axis] > 1 and view.byte_strides[axis] != stride:
             return False
         stride *= view.shape[axis]
+    return True
+
+
+cdef inline bint is_one_element(const View* view) noexcept nogil:
+    """Whether every position shows the same element, as in a broadcast number."""
+    cdef int axis
+    for axis in range(view.ndim):
+        if view.shape[axis] > 1 and view.byte_strides[axis]:
+            return False
     return True
 
 

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uint64_t
 
 from ..core.call cimport scratch
 from ..core.dtypes cimport itemsize
-from ..core.moves cimport ASSIGN, DST, SRC
+from ..core.moves cimport ASSIGN, DST, SRC, is_plain_copy
 from .dispatch cimport BY_BLOCKS, BY_ROWS, Worker, loops
 from .threads cimport run_chunks, team_size
 from .vectors cimport (
@@ -74,16 +74,6 @@ cdef inline int64_t cost_of(const Move* move) noexcept nogil:
 
 cdef inline int64_t sum_nbytes(const Move* move) noexcept nogil:
     return (move.size * itemsize(move.transform.dtypes[SRC]) + LINE - 1) & -LINE
-
-
-cdef inline bint is_plain_copy(const Move* move) noexcept nogil:
-    return (
-        move.transform.bitwise
-        and move.ndim == 1
-        and move.segments == NULL
-        and move.reduction == NULL
-        and move.axes.byte_strides[DST] == move.axes.byte_strides[SRC]
-    )
 
 
 cdef inline int64_t unit_at(const Move* move, int64_t cost_start, int64_t cost) noexcept nogil:

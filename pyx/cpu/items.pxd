@@ -100,7 +100,7 @@ cdef inline void copy_spaced(
         copy_spaced_items(dst, dst_stride, src, src_stride, count, 8)
     else:
         copy_sized(
-            Side(NULL, dst_stride, 0), dst, Side(NULL, src_stride, 0), <char*>src, count, size
+            Side(NULL, dst_stride, 0, 0), dst, Side(NULL, src_stride, 0, 0), <char*>src, count, size
         )
 
 
@@ -110,7 +110,7 @@ cdef inline void gather(
     """Copies the items at `spread + index[i] * stride` to `packed`."""
     # The index is never NULL; saying so takes the test out of the inlined loops.
     if index != NULL:
-        copy_sized(Side(NULL, size, 0), packed, Side(index, stride, 0), spread, count, size)
+        copy_sized(Side(NULL, size, 0, 0), packed, Side(index, stride, 0, 0), spread, count, size)
 
 
 cdef inline void scatter(
@@ -118,4 +118,4 @@ cdef inline void scatter(
 ) noexcept nogil:
     """The reverse, in order."""
     if index != NULL:
-        copy_sized(Side(index, stride, 0), spread, Side(NULL, size, 0), packed, count, size)
+        copy_sized(Side(index, stride, 0, 0), spread, Side(NULL, size, 0, 0), packed, count, size)

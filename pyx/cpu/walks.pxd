@@ -1,6 +1,7 @@
 from libc.stdint cimport int64_t
 
 from ..core.call cimport Call
+from ..core.matrices cimport Matrices
 from ..core.moves cimport OPERANDS, Axis, Move
 
 cdef enum:
@@ -20,20 +21,10 @@ cdef struct TablePlan:
     int outer_ndim
     int64_t group_size, last_size
 
-# A stack of matrices. Items are evenly spaced along a row in the source, and down a column in the
-# other operands. Rows and columns may each span several axes, so small extents still make long
-# runs. An item is one element, or a run of them that is contiguous on both sides.
+# A stack of matrices, cut into blocks.
 cdef struct BlockPlan:
-    Axis* row_axes
-    Axis* column_axes
-    Axis* outer_axes
-    int row_ndim, column_ndim, outer_ndim
-    int64_t height, width
-    int64_t item_length, item_nbytes
-    int64_t column_stride
-    # From one element to the next down a column, with the tile as the source.
-    Axis run
-
+    Matrices stack
+    int64_t item_nbytes
     int64_t block_height, block_width, blocks_down, blocks_across
     # Bytes between the tile's columns.
     int64_t pitch

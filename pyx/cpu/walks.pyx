@@ -5,8 +5,8 @@ from libc.stdlib cimport llabs
 
 from ..core.call cimport new_table, scratch
 from ..core.dtypes cimport itemsize
+from ..core.matrices cimport continues_run, find_matrices
 from ..core.moves cimport ASSIGN, DST, SRC
-from ..core.views cimport MAX_RANK
 from .dispatch cimport BY_BLOCKS, BY_ROWS, BY_TABLE, TILE
 
 cdef enum:
@@ -42,87 +42,23 @@ cdef inline int64_t ceil_divide(int64_t a, int64_t b) noexcept:
     return (a + b - 1) // b
 
 
-cdef int fastest_source_axis(const Move* move, int first) noexcept:
-    cdef int fastest = first, axis
-    cdef int64_t stride
-    for axis in range(first + 1, move.ndim):
-        stride = llabs(move.axes[axis].byte_strides[SRC])
-        if 0 < stride < llabs(move.axes[fastest].byte_strides[SRC]):
-            fastest = axis
-    return fastest
-
-
-cdef bint continues_run(const Axis* axis, const Axis* run, int64_t length) noexcept:
-    """Whether an axis carries on where `length` elements of a run end, the source aside."""
-    cdef int operand
-    for operand in range(OPERANDS):
-        if operand != SRC and axis.byte_strides[operand] != run.byte_strides[operand] * length:
-            return False
-    return True
-
-
-cdef int group_axes(Call call, BlockPlan* plan, const Move* move, int first, int across) except -1:
-    """Sorts the axes into rows, columns and the rest, lengthening the shorter side first."""
-    cdef bint taken[MAX_RANK]
-    cdef int axis, below, beside
-    plan.row_axes = move.axes + first
-    plan.column_axes = <Axis*>scratch(call, move.ndim * sizeof(Axis))
-    plan.column_axes[0] = move.axes[across]
-    plan.row_ndim = plan.column_ndim = 1
-    plan.height = move.axes[first].extent
-    plan.width = move.axes[across].extent
-    for axis in range(move.ndim):
-        taken[axis] = axis <= first or axis == across
-    while True:
-        below = first + plan.row_ndim
-        if below == move.ndim or taken[below] or not continues_run(
-            &move.axes[below], &plan.run, plan.height * plan.item_length
-        ):
-            below = -1
-        beside = -1
-        for axis in range(move.ndim):
-            if not taken[axis] and (
-                move.axes[axis].byte_strides[SRC] == plan.column_stride * plan.width
-            ):
-                beside = axis
-        if below >= 0 and (beside < 0 or plan.height <= plan.width):
-            taken[below] = True
-            plan.height *= move.axes[below].extent
-            plan.row_ndim += 1
-        elif beside >= 0:
-            taken[beside] = True
-            plan.width *= move.axes[beside].extent
-            plan.column_axes[plan.column_ndim] = move.axes[beside]
-            plan.column_ndim += 1
-        else:
-            break
-
-    plan.outer_axes = plan.column_axes + plan.column_ndim
-    plan.outer_ndim = 0
-    for axis in range(move.ndim):
-        if not taken[axis]:
-            plan.outer_axes[plan.outer_ndim] = move.axes[axis]
-            plan.outer_ndim += 1
-    return 0
-
-
 cdef void size_blocks(BlockPlan* plan, const Move* move, bint streams) noexcept:
     cdef int64_t size = plan.item_nbytes
-    cdef int64_t dst_size = plan.item_length * itemsize(move.transform.dtypes[DST])
+    cdef int64_t dst_size = plan.stack.item_length * itemsize(move.transform.dtypes[DST])
     cdef int64_t to_line = -<uintptr_t>move.data[DST] % LINE
     cdef int64_t pitches = 0, block_nbytes = LARGEST_BLOCK // 2
     cdef int axis
-    for axis in range(plan.column_ndim + plan.outer_ndim):
-        pitches |= plan.column_axes[axis].byte_strides[DST]
+    for axis in range(plan.stack.column_ndim + plan.stack.outer_ndim):
+        pitches |= plan.stack.column_axes[axis].byte_strides[DST]
     cdef bint starts_alike = pitches % LINE == 0 and LINE % dst_size == 0 == to_line % dst_size
 
     if plan.splits_channels:
         plan.block_height = CHANNEL_COLUMN
     elif not move.transform.bitwise:
-        plan.block_height = max(COMPUTED_COLUMN // plan.item_length, 8)
+        plan.block_height = max(COMPUTED_COLUMN // plan.stack.item_length, 8)
     elif not plan.has_vector_items:
         plan.block_height = max(min(COLUMN_OF_RUNS // size, 128), 4)
-    elif streams and starts_alike and plan.column_axes[0].byte_strides[DST] % CONFLICTING_PITCH:
+    elif streams and starts_alike and plan.stack.column_axes[0].byte_strides[DST] % CONFLICTING_PITCH:
         plan.block_height = THIN_COLUMN // size
         block_nbytes = THIN_COLUMN * VECTOR_BLOCK_WIDTH // size
     else:
@@ -130,18 +66,18 @@ cdef void size_blocks(BlockPlan* plan, const Move* move, bint streams) noexcept:
         block_nbytes = LARGEST_BLOCK if streams else block_nbytes
 
     plan.lift = plan.overlap = 0
-    if plan.height * size <= THICK_COLUMN or plan.height <= plan.block_height:
-        plan.block_height = plan.height
+    if plan.stack.height * size <= THICK_COLUMN or plan.stack.height <= plan.block_height:
+        plan.block_height = plan.stack.height
         # The cache keeps up with shorter runs than memory does.
         block_nbytes = LARGEST_BLOCK if streams else LARGEST_BLOCK // 8
     elif streams and starts_alike:
         plan.lift = (LINE - to_line) % LINE // dst_size
     elif streams and dst_size <= 2 * LINE:
         plan.overlap = ceil_divide(LINE, dst_size)
-    plan.blocks_down = ceil_divide(plan.height + plan.lift, plan.block_height)
+    plan.blocks_down = ceil_divide(plan.stack.height + plan.lift, plan.block_height)
 
     plan.columns_adjoin = plan.blocks_down == 1 and continues_run(
-        plan.column_axes, &plan.run, plan.height * plan.item_length
+        plan.stack.column_axes, &plan.stack.run, plan.stack.height * plan.stack.item_length
     )
     plan.pitch = (plan.block_height + plan.overlap) * size
     if not plan.columns_adjoin:
@@ -150,55 +86,47 @@ cdef void size_blocks(BlockPlan* plan, const Move* move, bint streams) noexcept:
     plan.block_width = max(block_nbytes // plan.pitch, 4)
     if plan.has_vector_items and plan.block_width > LINE // size:
         plan.block_width -= plan.block_width % (LINE // size)
-    plan.blocks_across = ceil_divide(plan.width, plan.block_width)
+    plan.blocks_across = ceil_divide(plan.stack.width, plan.block_width)
 
 
 cdef bint plan_blocks(Call call, Move* move, int first, bint streams) except -1:
     """Plans a walk by blocks, whose items are the axes before `first`, if that pays."""
-    cdef int across = fastest_source_axis(move, first), axis
-    cdef int64_t size = itemsize(move.transform.dtypes[SRC])
     cdef int64_t strides = <int64_t>move.data[SRC]
-    if across == first:
-        return False
     cdef BlockPlan* plan = <BlockPlan*>scratch(call, sizeof(BlockPlan))
-    plan.item_length = move.axes[0].extent if first else 1
-    plan.item_nbytes = plan.item_length * size
-    plan.column_stride = move.axes[across].byte_strides[SRC]
-    plan.run = move.axes[0]
-    plan.run.byte_strides[SRC] = size
-    if first and not continues_run(&move.axes[1], &plan.run, plan.item_length):
+    cdef int axis
+    if not find_matrices(call, &plan.stack, move, first):
         return False
-    group_axes(call, plan, move, first, across)
-    if plan.height * plan.width * plan.item_length < SMALLEST_MATRIX:
+    if plan.stack.height * plan.stack.width * plan.stack.item_length < SMALLEST_MATRIX:
         return False
 
-    size = plan.item_nbytes
+    plan.item_nbytes = plan.stack.item_length * itemsize(move.transform.dtypes[SRC])
+    cdef int64_t size = plan.item_nbytes
     for axis in range(first, move.ndim):
         strides |= move.axes[axis].byte_strides[SRC]
-    plan.has_vector_items = plan.column_stride == size and size in (1, 2, 4, 8)
+    plan.has_vector_items = plan.stack.column_stride == size and size in (1, 2, 4, 8)
     # Only the channel loops read items through typed pointers.
     cdef bint is_aligned = plan.has_vector_items and strides % size == 0
     plan.splits_channels = (
         is_aligned
-        and plan.width <= 4
-        and plan.row_axes[0].extent >= 16
-        and plan.row_axes[0].byte_strides[SRC] == plan.width * size
+        and plan.stack.width <= 4
+        and plan.stack.row_axes[0].extent >= 16
+        and plan.stack.row_axes[0].byte_strides[SRC] == plan.stack.width * size
     )
     streams &= move.transform.action == ASSIGN
-    streams &= plan.run.byte_strides[DST] == itemsize(move.transform.dtypes[DST])
+    streams &= plan.stack.run.byte_strides[DST] == itemsize(move.transform.dtypes[DST])
     size_blocks(plan, move, streams)
-    plan.merges_channels = is_aligned and plan.columns_adjoin and plan.height <= 4
+    plan.merges_channels = is_aligned and plan.columns_adjoin and plan.stack.height <= 4
     plan.prefetches_by_row = (
         streams
         and plan.has_vector_items
         and not plan.overlap
         and plan.block_height * size > THIN_COLUMN
     )
-    if not plan.columns_adjoin and plan.height * plan.item_length < shortest_row(move):
+    if not plan.columns_adjoin and plan.stack.height * plan.stack.item_length < shortest_row(move):
         return False
     move.walk = BY_BLOCKS
     move.walk_plan = plan
-    move.units = move.size // (plan.height * plan.width * plan.item_length)
+    move.units = move.size // (plan.stack.height * plan.stack.width * plan.stack.item_length)
     move.units *= plan.blocks_down * plan.blocks_across
     return True
 

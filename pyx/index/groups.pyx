@@ -1,6 +1,7 @@
 """Groups equal indices."""
 
 from ..core.call cimport new_table
+from ..gpu.indices cimport group_on_gpu, owners_on_gpu
 from .sorting cimport sort_by_key
 
 
@@ -26,8 +27,26 @@ cdef int group_by_key(
         found += key != previous
         previous = key
     offsets[found] = count
-    groups[0] = Groups(found, unique, offsets, members)
+    groups[0] = Groups(found, unique, offsets, members, 0)
     return 0
+
+
+cdef int group_side(
+    Call call, Groups* groups, Side keys, const Table* sequences, int64_t count, bint waits
+) except -1:
+    """Groups a private index on its own device; see `group_on_gpu` for `waits`.
+
+    The members are the entries' positions, or given the offsets of sequences, their sequences.
+    """
+    cdef int64_t* members = NULL
+    if keys.gpu_bound:
+        if sequences != NULL:
+            members = owners_on_gpu(call, sequences.items, sequences.count - 1)
+        group_on_gpu(call, groups, keys.index, members, count, keys.gpu_bound, waits)
+        return 0
+    if sequences != NULL:
+        members = owners_of(call, sequences.items, sequences.count - 1)
+    return group_by_key(call, groups, <int64_t*>keys.index, members, count)
 
 
 cdef int64_t* owners_of(Call call, const int64_t* offsets, int64_t count) except NULL:

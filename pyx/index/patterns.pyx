@@ -5,9 +5,9 @@ from libc.string cimport memcpy
 
 from ..core.call cimport new_table
 from ..core.dtypes cimport BOOL, itemsize
-from ..core.views cimport trailing
+from ..core.views cimport HOST, trailing
 from ..plan.lowering cimport make_contiguous
-from .tables cimport check_indices, check_offsets, read_table
+from .tables cimport check_indices, check_offsets, checked_side, read_table, read_vector
 
 cdef extern from * nogil:
     int trailing_zeros "__builtin_ctzll"(unsigned long long)
@@ -25,10 +25,17 @@ cdef int read_offsets(Call call, const Leaf* ragged, Table* offsets) except -1:
     return check_offsets(call, offsets[0], ragged.view.shape[0])
 
 
+cdef Side rows_side(Call call, const Leaf* selected_rows, int device) except *:
+    """The private rows, for use on a device; see `checked_side`."""
+    cdef View rows
+    read_vector(call, (<object>selected_rows.value)._structure[0], &rows)
+    require_count(call, Table(NULL, rows.size), selected_rows.view.shape[0])
+    return checked_side(call, &rows, selected_rows.shape[0], device, True)
+
+
 cdef int read_rows(Call call, const Leaf* selected_rows, Table* rows) except -1:
-    read_table(call, (<object>selected_rows.value)._structure[0], rows)
-    require_count(call, rows[0], selected_rows.view.shape[0])
-    return check_indices(call, rows[0], selected_rows.shape[0])
+    rows[0] = Table(<int64_t*>rows_side(call, selected_rows, HOST).index, selected_rows.view.shape[0])
+    return 0
 
 
 cdef int read_indptr(Call call, const Leaf* matrix, Table* indptr) except -1:
@@ -61,7 +68,7 @@ cdef bint entry_places(Call call, const Leaf* matrix, const View* dense, Side* s
             index = indices.items[at]
             falls |= index - previous - 1
             indices.items[at], previous = line * pitch + index * step, index
-    side[0] = Side(indices.items, unit, 0)
+    side[0] = Side(indices.items, unit, 0, 0)
     return falls >= 0
 
 
@@ -70,7 +77,7 @@ cdef int find_nonzeros(Call call, const View* dense, Table* positions) except -1
     cdef View mask = dense[0]
     cdef int64_t count = 0, at
     cdef uint64_t word
-    make_contiguous(call, &mask, BOOL)
+    make_contiguous(call, &mask, BOOL, HOST)
     cdef uint8_t* flags = <uint8_t*>mask.data
     for at in range(mask.size):
         flags[at] = flags[at] != 0
@@ -93,7 +100,7 @@ cdef int find_nonzero_rows(Call call, const View* dense, Table* rows) except -1:
     cdef View mask = dense[0]
     cdef int64_t width = trailing(dense, 1).size, row, at
     cdef uint8_t seen
-    make_contiguous(call, &mask, BOOL)
+    make_contiguous(call, &mask, BOOL, HOST)
     rows[0] = Table(new_table(call, dense.shape[0]), 0)
     for row in range(dense.shape[0]):
         seen = 0

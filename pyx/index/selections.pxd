@@ -8,8 +8,12 @@ from .tables cimport Table
 
 # The `index` argument: one table for each leading axis that it addresses, broadcast together.
 cdef struct Index:
+    # One array on the GPU is left there, as `gpu_view`, until something needs its table.
     Table* tables
     int64_t* bounds
+    View* gpu_view
+    # That array's side, as it was last checked.
+    Side* gpu_side
     int axes
     # The first array, with the broadcast shape.
     Leaf leaf
@@ -27,4 +31,4 @@ cdef int read_index(Call call, object value, Index* index) except -1
 cdef int check_bounds(Call call, const Index* index, const int64_t* extents) except -1
 cdef int indexed_side(Call call, Side* side, const Index* index, const View* view) except -1
 cdef int select(Call call, Selection* selection, tuple levels, int64_t rows, Table chosen) except -1
-cdef tuple publish_levels(Call call, const Table* levels, int depth, int framework)
+cdef tuple publish_levels(Call call, const Table* levels, int depth, int home)

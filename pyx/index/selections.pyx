@@ -7,18 +7,22 @@ import numpy as np
 
 from ..core.call cimport locate, new_table, scratch
 from ..core.dtypes cimport INT32, INT64
-from ..core.views cimport ENCODING, MAX_RANK, as_tuple, same_shape
-from ..plan.segments cimport broadcast
+from ..core.moves cimport DST, SRC, Move, Segments
+from ..core.views cimport ENCODING, HOST, MAX_RANK, as_tuple, device_of, same_shape, trailing
+from ..plan.lowering cimport add_move, run_moves_since
+from ..plan.segments cimport broadcast, new_segments
 from ..read.leaves cimport read_leaf
 from ..read.numbers cimport as_value
 from ..read.roles cimport DENSE, FOREIGN, RAGGED, type_info
-from .tables cimport check_indices, copy_table, publish, read_integers, read_vector
+from .tables cimport check_indices, checked_side, copy_table, publish, read_integers, read_vector
 
 # A value's own offsets. Only the ones that are needed are read, each once, and then checked.
 cdef struct Offsets:
     const char* data
     int64_t byte_stride, count
     bint is_int32
+    # Its view, if it is on the GPU; else NULL.
+    View* on_gpu
 
 
 cdef int64_t smallest_bound(Table table) noexcept:
@@ -87,6 +91,18 @@ cdef int read_index(Call call, object value, Index* index) except -1:
     index.leaf.shape, index.leaf.ndim = views[0].shape, views[0].ndim
     index.tables = <Table*>scratch(call, index.axes * sizeof(Table))
     index.bounds = new_table(call, index.axes)
+    index.gpu_view = NULL
+    if index.axes == 1 and device_of(views):
+        index.gpu_view = <View*>scratch(call, sizeof(View))
+        index.gpu_side = <Side*>scratch(call, sizeof(Side))
+        index.gpu_view[0], index.gpu_side[0] = views[0], Side(NULL, 0, 0, 0)
+        index.tables[0] = Table(NULL, views[0].size)
+        return 0
+    return copy_tables(call, index, views)
+
+
+cdef int copy_tables(Call call, const Index* index, const View* views) except -1:
+    cdef int axis
     for axis in range(index.axes):
         copy_table(call, &views[axis], &index.tables[axis])
         index.bounds[axis] = smallest_bound(index.tables[axis])
@@ -94,7 +110,10 @@ cdef int read_index(Call call, object value, Index* index) except -1:
 
 
 cdef int check_bounds(Call call, const Index* index, const int64_t* extents) except -1:
+    """Leaves the tables on the host."""
     cdef int axis
+    if index.tables[0].items == NULL:
+        copy_tables(call, index, index.gpu_view)
     for axis in range(index.axes):
         if not 0 <= index.bounds[axis] <= extents[axis]:
             check_indices(call, index.tables[axis], extents[axis])
@@ -105,16 +124,25 @@ cdef int indexed_side(Call call, Side* side, const Index* index, const View* vie
     """Checks an index against a view, and says where the rows that it picks lie."""
     cdef int64_t count = index.tables[0].count, at
     cdef int axis
+    if index.gpu_view != NULL and device_of(view):
+        # The leaves of a tree mostly have one height, and each check is a wait.
+        if index.gpu_side.gpu_bound != view.shape[0] or index.gpu_side.index == NULL:
+            index.gpu_side[0] = checked_side(
+                call, index.gpu_view, view.shape[0], device_of(view), call.writes_in_place
+            )
+        side[0] = index.gpu_side[0]
+        side.byte_stride = view.byte_strides[0]
+        return 0
     check_bounds(call, index, view.shape)
     if index.axes == 1:
-        side[0] = Side(index.tables[0].items, view.byte_strides[0], 0)
+        side[0] = Side(index.tables[0].items, view.byte_strides[0], 0, 0)
         return 0
     cdef int64_t* offsets = new_table(call, count)
     for at in range(count):
         offsets[at] = 0
         for axis in range(index.axes):
             offsets[at] += index.tables[axis].items[at] * view.byte_strides[axis]
-    side[0] = Side(offsets, 1, 0)
+    side[0] = Side(offsets, 1, 0, 0)
     return 0
 
 
@@ -122,12 +150,15 @@ cdef int open_offsets(Call call, object array, Offsets* offsets) except -1:
     cdef View view
     cdef Table table
     read_vector(call, array, &view)
-    offsets[0] = Offsets(view.data, view.byte_strides[0], view.size, view.dtype == INT32)
-    if view.dtype not in (INT32, INT64) or view.flags & ENCODING or (
+    offsets[0] = Offsets(view.data, view.byte_strides[0], view.size, view.dtype == INT32, NULL)
+    if device_of(&view):
+        offsets.on_gpu = <View*>scratch(call, sizeof(View))
+        offsets.on_gpu[0] = view
+    elif view.dtype not in (INT32, INT64) or view.flags & ENCODING or (
         (<size_t>view.data | view.byte_strides[0]) % (4 if offsets.is_int32 else 8)
     ):
         copy_table(call, &view, &table)
-        offsets[0] = Offsets(<char*>table.items, sizeof(int64_t), table.count, False)
+        offsets[0] = Offsets(<char*>table.items, sizeof(int64_t), table.count, False, NULL)
     return 0
 
 
@@ -136,24 +167,47 @@ cdef inline int64_t offset_at(const Offsets* offsets, int64_t at) noexcept:
     return (<const int32_t*>address)[0] if offsets.is_int32 else (<const int64_t*>address)[0]
 
 
+cdef const int64_t* download_ranges(
+    Call call, const Selection* selection, Offsets* source, int64_t count
+) except NULL:
+    """Points offsets at a copy of the selected ranges, and returns where in it each one starts."""
+    cdef int64_t* places = new_table(call, count + 1)
+    cdef int64_t first = call.move_count, at
+    for at in range(count + 1):
+        places[at] = selection.offsets[at] + at
+    cdef View offset = trailing(source.on_gpu, 1)
+    cdef View copy = View(<char*>new_table(call, places[count]), NULL, NULL, 1, 0, INT64, 0, HOST)
+    cdef Segments* ranges = new_segments(call, count, places)
+    ranges.sides[DST] = Side(places, sizeof(int64_t), sizeof(int64_t), 0)
+    ranges.sides[SRC] = Side(selection.starts, source.byte_stride, source.byte_stride, 0)
+    cdef Move* move = add_move(call, &copy, &offset, NULL)
+    move.segments, move.transform.checks_range = ranges, False
+    run_moves_since(call, first)
+    source.data, source.byte_stride, source.is_int32 = copy.data, sizeof(int64_t), False
+    return places
+
+
 cdef int select_level(
-    Call call, Selection* selection, Table* level, const Offsets* source, int64_t count,
-    int64_t below,
+    Call call, Selection* selection, Table* level, Offsets* source, int64_t count, int64_t below
 ) except -1:
     """Copies the offsets in each selected range, and moves the ranges down to the next level."""
     cdef int64_t* starts = selection.starts
     cdef int64_t* ranges = selection.offsets
-    cdef int64_t total = 0, written = 0, length, previous, current, at, item
+    cdef int64_t total = 0, written = 0, length, previous, current, moved, at, item
     level[0] = Table(new_table(call, ranges[count] + 1), ranges[count] + 1)
     level.items[0] = 0
     for item in range(count):
-        length = ranges[item + 1] - written
-        at = starts[item]
-        if at + length >= source.count:
+        if starts[item] + ranges[item + 1] - ranges[item] >= source.count:
             raise call.error(ValueError, "its offsets have been changed since it was made")
-        previous = starts[item] = offset_at(source, at)
+    cdef const int64_t* places = starts
+    if source.on_gpu != NULL:
+        places = download_ranges(call, selection, source, count)
+    for item in range(count):
+        length = ranges[item + 1] - written
+        at, moved = starts[item], places[item] - starts[item]
+        previous = starts[item] = offset_at(source, at + moved)
         for at in range(at + 1, at + length + 1):
-            current = offset_at(source, at)
+            current = offset_at(source, at + moved)
             if not 0 <= previous <= current <= below:
                 raise call.error(
                     ValueError,
@@ -198,5 +252,5 @@ cdef int select(
     return 0
 
 
-cdef tuple publish_levels(Call call, const Table* levels, int depth, int framework):
-    return tuple([publish(call, levels[at], INT64, framework) for at in range(depth)])
+cdef tuple publish_levels(Call call, const Table* levels, int depth, int home):
+    return tuple([publish(call, levels[at], INT64, home) for at in range(depth)])

@@ -7,10 +7,10 @@ from libc.string cimport memcmp, memcpy
 from ..core.call cimport begin, hold, locate, new_table
 from ..core.dtypes cimport INT32, INT64, is_integer, numpy_dtype
 from ..core.moves cimport Move
-from ..core.views cimport ENCODING, as_tuple, is_contiguous, nbytes, same_view
-from ..cpu.executor cimport run_on_cpu
-from ..plan.lowering cimport describe_move, lay_out
-from ..plan.results cimport allocate, parse_framework
+from ..core.views cimport ENCODING, HOST, NO_FRAMEWORK, as_tuple, device_of, is_contiguous, is_plain, nbytes, same_view
+from ..gpu.indices cimport are_within
+from ..plan.lowering cimport describe_move, lay_out_scratch, run_now
+from ..plan.results cimport allocate, parse_device, parse_framework
 from ..read.arrays cimport read_array
 from ..read.numbers cimport read_numbers, read_scalar
 from ..read.roles cimport NUMBER, SEQUENCE, type_info
@@ -65,21 +65,19 @@ cdef int convert_now(Call call, const View* dst, const View* src) except -1:
     # Not checked: an unsigned value past int64 turns negative, which every table refuses.
     cdef Move move
     if src.size <= SHORT_TABLE and src.dtype == dst.dtype and not src.flags & ENCODING:
-        if is_contiguous(src) and src.size:
+        if is_contiguous(src) and src.size and not (device_of(src) or device_of(dst)):
             memcpy(dst.data, src.data, nbytes(src))
             return 0
     describe_move(call, &move, dst, src, NULL)
     move.transform.checks_range = False
-    return run_on_cpu(call, &move, 1, False)
+    return run_now(call, &move, 1)
 
 
 cdef int copy_table(Call call, const View* view, Table* table) except -1:
     """Copies a view's integers in row-major order."""
     cdef View copy = view[0]
-    copy.dtype = INT64
-    lay_out(call, &copy)
-    table[0] = Table(new_table(call, view.size), view.size)
-    copy.data = <char*>table.items
+    lay_out_scratch(call, &copy, INT64, HOST)
+    table[0] = Table(<int64_t*>copy.data, view.size)
     return convert_now(call, &copy, view)
 
 
@@ -166,16 +164,41 @@ cdef int scan_lengths(Call call, Table table, Table* result) except -1:
     return 0
 
 
-cdef object publish(Call call, Table table, int dtype, int framework):
-    """A table as a new array to go with data of the given framework."""
-    cdef int64_t stride = sizeof(int64_t)
-    cdef View source = View(<char*>table.items, &table.count, &stride, table.count, 1, INT64, 0, 0)
-    cdef View result = source
-    result.dtype = dtype
-    result.framework = index_framework(framework)
+cdef Side checked_side(
+    Call call, const View* indices, int64_t bound, int device, bint is_private
+) except *:
+    """A side, without its stride, for indices that must be below `bound`.
+
+    They stay on the GPU if both they and the `device` that will use them are. There they are
+    copied only if they must be private or converted, and not checked under `validate=False`.
+    """
+    cdef View plain = indices[0]
+    cdef Table table
+    if device and device_of(indices) and indices.size and bound:
+        if is_private or indices.dtype != INT64 or not is_plain(indices):
+            lay_out_scratch(call, &plain, INT64, device)
+            convert_now(call, &plain, indices)
+        if call.skips_validation or are_within(call, <int64_t*>plain.data, plain.size, bound):
+            return Side(<int64_t*>plain.data, 0, 0, bound)
+    copy_table(call, indices, &table)
+    check_indices(call, table, bound)
+    return Side(table.items, 0, 0, 0)
+
+
+cdef object copy_indices(Call call, const View* view, int dtype, int home):
+    """A new array of a view's integers, to go with data of the given home."""
+    cdef View result = view[0]
+    result.dtype, result.home = dtype, index_home(home)
     array = allocate(call, &result)
-    convert_now(call, &result, &source)
+    convert_now(call, &result, view)
     return array
+
+
+cdef object publish(Call call, Table table, int dtype, int home, int device=HOST):
+    """The same for a table, which is on `device`."""
+    cdef int64_t stride = sizeof(int64_t)
+    cdef View view = View(<char*>table.items, &table.count, &stride, table.count, 1, INT64, 0, device)
+    return copy_indices(call, &view, dtype, home)
 
 
 cdef bint same_integers(Call call, object a, object b) except -1:
@@ -199,44 +222,51 @@ cdef class IndexReader:
     """
 
     cdef Call call
-    cdef int framework
+    cdef int home
 
-    def __init__(self, str operator, str framework):
+    def __init__(self, str operator, str framework, str device):
         self.call = begin(operator)
-        self.framework = index_framework(parse_framework(self.call, framework))
+        self.home = parse_framework(self.call, framework)
+        if device != "cpu":
+            self.home |= parse_device(self.call, device, NO_FRAMEWORK)
+        self.home = index_home(self.home)
 
-    cdef object read(self, object value, str argument, Table* table, bint keeps_int32):
-        cdef View view
+    cdef object read(self, object value, str argument, View* view, bint keeps_int32):
         locate(self.call, <bytes>hold(self.call, argument.encode()))
-        read_vector(self.call, value, &view)
-        copy_table(self.call, &view, table)
+        read_vector(self.call, value, view)
         cdef int dtype = INT32 if keeps_int32 and view.dtype == INT32 else INT64
         if (
             view.dtype == dtype
-            and view.framework == self.framework
+            and view.home == self.home
             and hasattr(value, "shape")
             and not isinstance(value, memoryview)
             and not view.flags & ENCODING
-            and is_contiguous(&view)
+            and is_contiguous(view)
         ):
             return value
-        return publish(self.call, table[0], dtype, self.framework)
+        return copy_indices(self.call, view, dtype, self.home)
+
+    cdef object read_table(self, object value, str argument, Table* table, bint keeps_int32):
+        cdef View view
+        array = self.read(value, argument, &view, keeps_int32)
+        copy_table(self.call, &view, table)
+        return array
 
     def indices(self, value, str argument, int64_t bound, bint keeps_int32=False):
-        cdef Table table
-        array = self.read(value, argument, &table, keeps_int32)
-        check_indices(self.call, table, bound)
+        cdef View view
+        array = self.read(value, argument, &view, keeps_int32)
+        checked_side(self.call, &view, bound, device_of(&view), False)
         return array
 
     def offsets(self, value, str argument, int64_t total, bint keeps_int32=False):
         cdef Table table
-        array = self.read(value, argument, &table, keeps_int32)
+        array = self.read_table(value, argument, &table, keeps_int32)
         check_offsets(self.call, table, total)
         return array
 
     def lengths(self, value, str argument, int64_t longest):
         cdef Table table
-        array = self.read(value, argument, &table, False)
+        array = self.read_table(value, argument, &table, False)
         check_lengths(self.call, table, longest)
         return array
 
@@ -249,4 +279,4 @@ cdef class IndexReader:
             raise self.call.error(
                 ValueError, f"lengths must add up to {total}, got {offsets.items[lengths.count]}"
             )
-        return publish(self.call, offsets, INT64, self.framework)
+        return publish(self.call, offsets, INT64, self.home)

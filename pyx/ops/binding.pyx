@@ -4,7 +4,7 @@ import functools
 
 from libc.stdint cimport int64_t
 
-from ..core.call cimport Call, begin, new_table, scratch
+from ..core.call cimport Call, begin, begin_on, new_table, scratch
 from ..core.moves cimport ADD, ASSIGN, LERP
 from ..core.views cimport WEAK, View, same_view
 from ..plan.options cimport Options, read_options
@@ -87,8 +87,8 @@ cdef class Binding:
         pairing.stages_scale = pairing.stages_shift = False
         return True
 
-    cdef object step(self, scale, shift, casting):
-        cdef Call call = begin(self.paired.operator)
+    cdef object step(self, scale, shift, casting, stream, bint validate):
+        cdef Call call = begin_on(self.paired.operator, stream, validate)
         cdef Pairing pairing = self.pairing
         cdef Request request
         read_request(call, &request, self.action, scale, shift, casting)
@@ -101,14 +101,14 @@ cdef class Binding:
     def __reduce__(self):
         return rebind, (self.paired.operator, self.dst, self.src, self.options)
 
-    def copy_to(self, *, scale=None, shift=None, casting="same_kind"):
-        return self.step(scale, shift, casting)
+    def copy_to(self, *, scale=None, shift=None, casting="same_kind", stream=None, validate=True):
+        return self.step(scale, shift, casting, stream, validate)
 
-    def add_to(self, *, scale=None, casting="same_kind"):
-        return self.step(scale, None, casting)
+    def add_to(self, *, scale=None, casting="same_kind", stream=None, validate=True):
+        return self.step(scale, None, casting, stream, validate)
 
-    def lerp_to(self, weight, *, casting="same_kind"):
-        return self.step(weight, None, casting)
+    def lerp_to(self, weight, *, casting="same_kind", stream=None):
+        return self.step(weight, None, casting, stream, True)
 
 
 cdef int64_t options_word(const Options* options) noexcept:

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 
 from tensormove.rules.joins import key_paths, pad_arguments, unknown_key
 
-from ..core.call cimport Call, begin, locate
+from ..core.call cimport Call, begin_on, locate
 from ..plan.lowering cimport run_moves
 from ..plan.options cimport Options, read_options, read_result_options
 from ..plan.outputs cimport Outputs, finish_tree
@@ -56,14 +56,14 @@ cdef object pad_with(Call call, Column* column, dict arguments, Options* options
 
 
 def collate(
-    samples, *, pad=None, ragged=(), dtype=None, device=None, framework=None, casting="same_kind"
+    samples, *, pad=None, ragged=(), dtype=None, device=None, framework=None, casting="same_kind", stream=None
 ):
     """Turns a list of like trees into a tree of batches. Leaves are stacked, strings listed.
 
     `pad` maps a key to its pad value, or to a dict of `pad`'s arguments, and gives `Padded`.
     Keys in `ragged` give `LoDTensor`s. A key is a top-level name or position, or a tuple path.
     """
-    cdef Call call = begin("collate")
+    cdef Call call = begin_on("collate", stream)
     cdef Options options
     cdef Tree tree
     cdef Column* column

@@ -6,7 +6,7 @@ from ..core.moves cimport Segments
 from ..core.views cimport View
 from ..index.tables cimport Table
 from ..plan.lowering cimport Effect
-from ..plan.options cimport Options
+from ..plan.options cimport Options, result_home
 from ..read.leaves cimport Leaf
 
 cdef enum:
@@ -29,7 +29,7 @@ cdef struct Column:
     # The first was a CSC matrix. All of those are read as CSR copies.
     bint was_csc
     # That of the first array; NumPy if there is none.
-    int framework
+    int home
 
 cdef tuple items_of(Call call, const char* argument, object values)
 cdef int column_over(Call call, Column* column, const char* argument, tuple items) except -1
@@ -46,8 +46,8 @@ cdef int place_items(
 ) except -1
 
 
-cdef inline int joined_framework(const Column* column, const Options* options) noexcept:
-    return column.framework if options.framework < 0 else options.framework
+cdef inline int joined_home(const Column* column, const Options* options) noexcept:
+    return result_home(options, column.home)
 
 
 cdef inline int64_t sample_at(const Column* column, int64_t at) noexcept:

@@ -8,10 +8,12 @@ from ..core.dtypes cimport NO_DTYPE
 from ..core.moves cimport ABSENT, DST, SRC, Side, start_of
 from ..core.views cimport (
     ENCODING,
+    HOST,
     MAX_RANK,
     NO_FRAMEWORK,
     NUMPY,
     UNTYPED,
+    device_of,
     is_contiguous,
     nbytes,
     trailing,
@@ -61,7 +63,7 @@ cdef int settle_untyped(Call call, Column* column, bint lengths_vary) except -1:
         view = &column.views[at]
         if view.flags & UNTYPED and view.size and view.dtype != widest:
             locate(call, column.argument, column.place, sample_at(column, at))
-            stage(call, view, widest)
+            stage(call, view, widest, HOST)
         if model == NULL and (view.size or not view.flags & UNTYPED):
             model = view
     for at in range(column.count if model != NULL else 0):
@@ -84,7 +86,7 @@ cdef int read_column(Call call, Column* column, bint lengths_vary) except -1:
     cdef int64_t at
     column.views = <View*>scratch(call, column.count * sizeof(View))
     column.is_structured = column.was_csc = False
-    column.framework = NO_FRAMEWORK
+    column.home = NO_FRAMEWORK
     locate(call, column.argument, column.place)
     for at in range(column.count):
         call.sample = sample_at(column, at)
@@ -96,8 +98,8 @@ cdef int read_column(Call call, Column* column, bint lengths_vary) except -1:
             if 0 <= column.longest < len(value):
                 value = value[: column.longest]
             read_numbers(call, value, view)
-            if column.framework == NO_FRAMEWORK and view.framework != NUMPY:
-                column.framework = view.framework
+            if column.home == NO_FRAMEWORK and view.home != NUMPY:
+                column.home = view.home
         else:
             if info.role != DENSE or not try_read_array(call, value, info, view):
                 read_leaf(call, value, &leaf)
@@ -105,11 +107,11 @@ cdef int read_column(Call call, Column* column, bint lengths_vary) except -1:
                 column.was_csc |= as_csr(call, &leaf) and at == 0
                 column.values[at], view[0] = leaf.value, leaf.view
                 column.is_structured = True
-            if column.framework == NO_FRAMEWORK:
-                column.framework = view.framework
+            if column.home == NO_FRAMEWORK:
+                column.home = view.home
         has_untyped |= view.flags & UNTYPED
-    if column.framework == NO_FRAMEWORK:
-        column.framework = NUMPY
+    if column.home == NO_FRAMEWORK:
+        column.home = NUMPY
     return settle_untyped(call, column, lengths_vary) if has_untyped else 0
 
 
@@ -199,7 +201,7 @@ cdef int place_alone(
     cdef int64_t length
     if segments.offsets != NULL:
         length = segments.offsets[at + 1] - segments.offsets[at]
-        target = with_rows(call, &src, length, dst.dtype, dst.framework)
+        target = with_rows(call, &src, length, dst.dtype, dst.home)
         src.shape, src.size = target.shape, length * trailing(&src, 1).size
         target.size, target.flags = src.size, dst.flags
         target.byte_strides = dst.byte_strides + leading_axes - 1
@@ -244,16 +246,18 @@ cdef int place_items(
     row.dtype = views[0].dtype if column.count else dst.dtype
     lay_out(call, &row)
     row.data, row.flags = NULL, views[0].flags & ENCODING if column.count else 0
+    row.home = device_of(views) if column.count else HOST
     for at in range(column.count):
         addresses[at] = <int64_t>views[at].data
         if views[at].size and not (
             views[at].dtype == row.dtype
             and views[at].flags & ENCODING == row.flags
+            and device_of(&views[at]) == row.home
             and is_contiguous(&views[at])
         ):
             addresses[at] = ABSENT
             segments.has_absent = True
-    segments.sides[SRC] = Side(addresses, 1, nbytes(&row))
+    segments.sides[SRC] = Side(addresses, 1, nbytes(&row), 0)
     add_segments(call, segments, dst, leading_axes, &row, effect)
     for at in range(column.count if segments.has_absent and dst.size else 0):
         if addresses[at] == ABSENT:

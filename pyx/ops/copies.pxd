@@ -10,8 +10,8 @@ cdef Leaf* read_leaves(Call call, const char* argument, const Tree* tree) except
 cdef int copied_dtype(
     Call call, const char* argument, const Leaf* leaf, const Options* options, bint in_tree
 ) except -1
-cdef tuple copy_structure(Call call, tuple structure, int framework)
-cdef object with_elements(Call call, const Leaf* leaf, object elements, int framework)
+cdef tuple copy_structure(Call call, tuple structure, int home)
+cdef object with_elements(Call call, const Leaf* leaf, object elements, int home)
 cdef const int64_t* ties_among(Call call, const Leaf* leaves, int64_t count) except NULL
 
 

@@ -2,11 +2,11 @@
 
 from libc.stdint cimport int64_t
 
-from ..core.call cimport begin, locate, scratch
+from ..core.call cimport begin_on, locate, scratch
 from ..core.dtypes cimport is_inexact
 from ..core.moves cimport ASSIGN
 from ..core.views cimport MAX_RANK, View
-from ..index.tables cimport Table, copy_table, publish, read_integers
+from ..index.tables cimport copy_indices, read_vector
 from ..plan.aliasing cimport find_ties
 from ..plan.lowering cimport add_move, run_moves
 from ..plan.options cimport (
@@ -15,7 +15,7 @@ from ..plan.options cimport (
     read_options,
     read_result_options,
     require_scaled_leaf,
-    result_framework,
+    result_home,
     rule_attrs,
     start_leaf_key,
 )
@@ -58,23 +58,21 @@ cdef int copied_dtype(
     return dtype
 
 
-cdef tuple copy_structure(Call call, tuple structure, int framework):
+cdef tuple copy_structure(Call call, tuple structure, int home):
     cdef View view
-    cdef Table table
     copies = []
     for array in structure:
-        read_integers(call, array, &view)
-        copy_table(call, &view, &table)
-        copies.append(publish(call, table, view.dtype, framework))
+        read_vector(call, array, &view)
+        copies.append(copy_indices(call, &view, view.dtype, home))
     return tuple(copies)
 
 
-cdef object with_elements(Call call, const Leaf* leaf, object elements, int framework):
+cdef object with_elements(Call call, const Leaf* leaf, object elements, int home):
     """A value like the leaf's, over new elements and with its own copy of the structure."""
     if leaf.role == DENSE:
         return elements
     value = <object>leaf.value
-    return value._like(elements, copy_structure(call, value._structure, framework))
+    return value._like(elements, copy_structure(call, value._structure, home))
 
 
 cdef const int64_t* ties_among(Call call, const Leaf* leaves, int64_t count) except NULL:
@@ -108,7 +106,7 @@ cdef object copy_tree(
             continue
         result = leaf.view
         result.dtype = copied_dtype(call, argument, leaf, options, not tree.is_lone)
-        result.framework = result_framework(options, &leaf.view)
+        result.home = result_home(options, leaf.view.home)
         effect = effect_on(options, ASSIGN, result.dtype, not tree.is_lone)
         is_scaled |= is_inexact(result.dtype)
         if is_tied(leaves, ties, index, options) or stays_pattern(leaf, result.dtype, &effect):
@@ -119,18 +117,18 @@ cdef object copy_tree(
     run_moves(call)
 
     cdef list results = []
-    cdef int framework
+    cdef int home
     for index in range(tree.leaf_count):
         leaf = &leaves[index]
         if not has_data(leaf):
             results.append(<object>leaf.value)
             continue
-        framework = result_framework(options, &leaf.view)
+        home = result_home(options, leaf.view.home)
         if is_tied(leaves, ties, index, options):
             arrays[index] = arrays[ties[index]]
         elif arrays[index] is not None:
             arrays[index] = deliver(call, arrays[index])
-        results.append(with_elements(call, leaf, arrays[index], framework))
+        results.append(with_elements(call, leaf, arrays[index], home))
     return rebuild_tree(&tree, results)
 
 
@@ -139,29 +137,29 @@ cdef inline bint is_tied(
 ) noexcept:
     """Whether an earlier leaf's copy serves for this one too."""
     return ties != NULL and ties[index] != index and (
-        result_framework(options, &leaves[index].view)
-        == result_framework(options, &leaves[ties[index]].view)
+        result_home(options, leaves[index].view.home)
+        == result_home(options, leaves[ties[index]].view.home)
     )
 
 
 def assign(
     src, *, keep_ties=False, scale=None, shift=None, dtype=None, device=None, framework=None,
-    casting="same_kind",
+    casting="same_kind", stream=None,
 ):
     """A deep copy of any value or tree, `src * scale + shift`, in new C-contiguous storage.
 
     With `keep_ties`, leaves that were one view stay one.
     """
-    cdef Call call = begin("assign")
+    cdef Call call = begin_on("assign", stream)
     cdef Options options
     read_options(call, &options, casting, scale, shift)
     read_result_options(call, &options, dtype, device, framework)
     return copy_tree(call, "src", listed(src), &options, keep_ties)
 
 
-def tensor_move(x, *, dtype=None, device=None, framework=None, casting="same_kind"):
+def tensor_move(x, *, dtype=None, device=None, framework=None, casting="same_kind", stream=None):
     """A copy of one dense value, in new C-contiguous storage."""
-    cdef Call call = begin("tensor_move")
+    cdef Call call = begin_on("tensor_move", stream)
     cdef Options options
     read_options(call, &options, casting)
     read_result_options(call, &options, dtype, device, framework)

@@ -1,13 +1,12 @@
 """Sparse values into dense ones: `to_dense`, and the sparse sources of the `*_to` operators."""
 
-from ..core.call cimport begin, hold
+from ..core.call cimport begin_on, hold
 from ..core.dtypes cimport numpy_dtype
 from ..core.moves cimport ASSIGN, LERP, Side
-from ..core.views cimport NUMPY, trailing
-from ..index.patterns cimport entry_places, read_rows
-from ..index.tables cimport Table
-from ..plan.lowering cimport add_move, run_moves
-from ..plan.options cimport Options, read_options, read_result_options, result_framework
+from ..core.views cimport NUMPY, device_of, trailing
+from ..index.patterns cimport entry_places, rows_side
+from ..plan.lowering cimport add_move, run_moves, stage
+from ..plan.options cimport Options, read_options, read_result_options, result_home
 from ..plan.reductions cimport add_in_order, add_summed, sum_dtype
 from ..plan.results cimport allocate, deliver
 from ..plan.segments cimport broadcast
@@ -24,7 +23,10 @@ cdef int through_dense(Call call, const View* dst, const Leaf* src, const Effect
     """For an effect that changes more than the stored entries, or that varies with position."""
     cdef View dense
     dtype = numpy_dtype(sum_dtype(dst.dtype, src.view.dtype))
-    array = to_dense(<object>src.value, dtype=dtype, framework="numpy", casting="unsafe")
+    array = to_dense(
+        <object>src.value, dtype=dtype, framework="tensormove", casting="unsafe",
+        validate=not call.skips_validation,
+    )
     read_array(call, <object>hold(call, array), &dense)
     add_move(call, dst, &dense, effect)
     return 0
@@ -47,34 +49,37 @@ cdef bint take_row_scale(Call call, Effect* effect, View* row, const View* dst, 
 cdef int lower_sparse(Call call, const View* dst, const Leaf* src, const Effect* effect) except -1:
     cdef int axes = 1 if src.role == SELECTED_ROWS else 2
     cdef View nothing = View(<char*>zero, NULL, NULL, 1, 0, dst.dtype, 0, NUMPY)
-    cdef View dst_row = trailing(dst, axes), src_row = trailing(&src.view, 1), scale
-    cdef Side places, entries = Side(NULL, src.view.byte_strides[0], 0)
+    cdef View dst_row = trailing(dst, axes), elements = src.view, scale
+    cdef Side places
     cdef Effect on_rows = effect[0]
     cdef bint is_unique = False
-    cdef Table rows
     if effect.action == LERP or effect.shift != NULL:
         return through_dense(call, dst, src, effect)
     if not take_row_scale(call, &on_rows, &scale, dst, axes):
         return through_dense(call, dst, src, effect)
     if src.role == SELECTED_ROWS:
-        read_rows(call, src, &rows)
-        places = Side(rows.items, dst.byte_strides[0], 0)
+        places = rows_side(call, src, device_of(dst))
+        places.byte_stride = dst.byte_strides[0]
     else:
         is_unique = entry_places(call, src, dst, &places)
+    if device_of(&elements) != device_of(dst):
+        stage(call, &elements, elements.dtype, device_of(dst))
+    cdef View src_row = trailing(&elements, 1)
+    cdef Side entries = Side(NULL, elements.byte_strides[0], 0, 0)
     if effect.action == ASSIGN:
         add_move(call, dst, &nothing, NULL)
         call.phase += 1
     if is_unique:
-        add_in_order(call, places, &dst_row, entries, &src_row, src.view.shape[0], &on_rows)
+        add_in_order(call, places, &dst_row, entries, &src_row, src.view.shape[0], &on_rows, True)
     else:
         add_summed(call, places, &dst_row, entries, &src_row, src.view.shape[0], &on_rows)
     call.phase -= effect.action == ASSIGN
     return 0
 
 
-def to_dense(x, *, dtype=None, device=None, framework=None, casting="same_kind"):
+def to_dense(x, *, dtype=None, device=None, framework=None, casting="same_kind", stream=None, validate=True):
     """A sparse value as a dense array. Repeated entries are summed."""
-    cdef Call call = begin("to_dense")
+    cdef Call call = begin_on("to_dense", stream, validate)
     cdef Effect effect = Effect(ASSIGN, NULL, NULL)
     cdef Options options
     cdef Leaf leaf
@@ -83,7 +88,7 @@ def to_dense(x, *, dtype=None, device=None, framework=None, casting="same_kind")
     read_argument(call, "x", x, &leaf)
     cdef View result = View(NULL, leaf.shape, NULL, 0, leaf.ndim, 0, 0, NUMPY)
     result.dtype = copied_dtype(call, "x", &leaf, &options, False)
-    result.framework = result_framework(&options, &leaf.view)
+    result.home = result_home(&options, leaf.view.home)
     array = allocate(call, &result)
     if leaf.role == DENSE:
         add_move(call, &result, &leaf.view, NULL)

@@ -1,17 +1,17 @@
 """`flatten`: a tree in one buffer."""
 
 from libc.stdint cimport int64_t
-from libc.string cimport memset
 
 from tensormove import frameworks
 from tensormove.rules.copies import MIXED_ALIGNMENT
 from tensormove.values.flat import Flat
 
-from ..core.call cimport Call, begin, locate, new_table, scratch
+from ..core.call cimport Call, begin_on, locate, new_table, scratch
 from ..core.dtypes cimport FLOAT32, NO_DTYPE, UINT8, itemsize, numpy_dtype
-from ..core.views cimport NO_FRAMEWORK, NUMPY, TORCH, View, as_tuple, nbytes
+from ..core.views cimport GPU, NUMPY, TORCH, View, as_tuple, framework_of, nbytes
+from ..index.tables cimport index_home
 from ..plan.lowering cimport add_move, lay_out, run_moves
-from ..plan.options cimport Options, read_options, read_result_options
+from ..plan.options cimport Options, read_options, read_result_options, result_home
 from ..plan.results cimport allocate, deliver, share
 from ..read.leaves cimport Leaf, has_data
 from ..read.trees cimport Tree, flatten_tree, listed, rebuild_tree
@@ -39,23 +39,33 @@ cdef int64_t place_leaves(
     return total
 
 
-def flatten(tree, *, dtype=None, device=None, framework=None, casting="same_kind"):
+cdef int zero_gap(Call call, const View* slot, int64_t alignment) except -1:
+    """Fills the bytes up to the next leaf, so that equal trees give equal buffers."""
+    cdef int64_t count = (alignment - nbytes(slot) % alignment) % alignment, stride = 1
+    cdef View gap = View(slot.data + nbytes(slot), &count, &stride, count, 1, UINT8, 0, slot.home)
+    cdef View zero = View("", NULL, NULL, 1, 0, UINT8, 0, NUMPY)
+    if count:
+        add_move(call, &gap, &zero, NULL)
+    return 0
+
+
+def flatten(tree, *, dtype=None, device=None, framework=None, casting="same_kind", stream=None):
     """Copies a tree into one 1-D buffer. Returns the buffer, and the tree as views of it.
 
     Leaves of one dtype are packed tight. Mixed dtypes give a buffer of bytes, each leaf aligned.
     """
-    cdef Call call = begin("flatten")
+    cdef Call call = begin_on("flatten", stream)
     cdef Options options
     cdef Tree layout
     read_options(call, &options, casting)
     read_result_options(call, &options, dtype, device, framework)
     locate(call, "tree")
     flatten_tree(call, listed(tree), &layout)
-    cdef int64_t count = layout.leaf_count, index, end
+    cdef int64_t count = layout.leaf_count, index
     cdef const Leaf* leaves = read_leaves(call, "tree", &layout)
     cdef const int64_t* ties = ties_among(call, leaves, count)
     cdef View* slots = <View*>scratch(call, count * sizeof(View))
-    cdef int common = NO_DTYPE, target = options.framework
+    cdef int common = NO_DTYPE, source = NUMPY
     cdef bint is_mixed = False
 
     for index in range(count):
@@ -66,9 +76,8 @@ def flatten(tree, *, dtype=None, device=None, framework=None, casting="same_kind
             )
             lay_out(call, &slots[index])
             is_mixed |= common != NO_DTYPE and common != slots[index].dtype
+            source = leaves[index].view.home if common == NO_DTYPE else source
             common = slots[index].dtype
-            if target == NO_FRAMEWORK:
-                target = leaves[index].view.framework
 
     cdef int64_t alignment = MIXED_ALIGNMENT if is_mixed else 1
     cdef int64_t* starts = new_table(call, count)
@@ -77,20 +86,18 @@ def flatten(tree, *, dtype=None, device=None, framework=None, casting="same_kind
     if not is_mixed:
         whole.dtype = FLOAT32 if common == NO_DTYPE else common
         length //= itemsize(whole.dtype)
-    if target != NO_FRAMEWORK:
-        whole.framework = target
-    target = whole.framework
+    whole.home = result_home(&options, source)
+    cdef int target = whole.home
+    cdef int viewer = framework_of(index_home(target)) if target & GPU else target
     buffer = allocate(call, &whole)
     for index in range(count):
         if not is_stored(&leaves[index]):
             continue
-        slots[index].data = whole.data + starts[index]
+        slots[index].data, slots[index].home = whole.data + starts[index], target
         if ties[index] == index:
             locate(call, "tree", leaves[index].place)
             add_move(call, &slots[index], &leaves[index].view, NULL)
-            # The gaps are zeroed, so that equal trees give equal buffers.
-            end = nbytes(&slots[index])
-            memset(slots[index].data + end, 0, (alignment - end % alignment) % alignment)
+            zero_gap(call, &slots[index], alignment)
     run_moves(call)
 
     cdef list views = [None] * count
@@ -99,10 +106,10 @@ def flatten(tree, *, dtype=None, device=None, framework=None, casting="same_kind
     for index in range(count):
         if ties[index] != index:
             views[index] = views[ties[index]]
-        elif is_stored(&leaves[index]) and target == TORCH:
+        elif is_stored(&leaves[index]) and viewer == TORCH:
             views[index] = torch_view(typed_buffers, buffer, &slots[index], starts[index])
         elif is_stored(&leaves[index]):
-            views[index] = share(call, &slots[index], buffer, target)
+            views[index] = share(call, &slots[index], buffer, viewer)
         if has_data(&leaves[index]):
             results.append(with_elements(call, &leaves[index], views[index], target))
         else:

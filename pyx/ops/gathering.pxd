@@ -9,9 +9,9 @@ from ..plan.lowering cimport Effect
 from ..read.leaves cimport Leaf
 
 cdef object gather_rows(
-    Call call, const View* row, Side side, int64_t count, int dtype, int framework
+    Call call, const View* row, Side side, int64_t count, int dtype, int home
 )
 cdef object gather_segments(
-    Call call, const View* src, Table starts, const Selection* selection, int dtype, int framework,
+    Call call, const View* src, Table starts, const Selection* selection, int dtype, int home,
     const Effect* effect, const Leaf* out,
 )

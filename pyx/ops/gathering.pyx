@@ -2,7 +2,7 @@
 
 from tensormove.values.ragged import LoDTensor
 
-from ..core.call cimport begin, locate, new_table
+from ..core.call cimport begin_on, locate, new_table
 from ..core.dtypes cimport is_inexact
 from ..core.moves cimport ASSIGN, SRC, Segments
 from ..core.views cimport MAX_RANK, trailing
@@ -14,7 +14,7 @@ from ..index.selections cimport (
     read_index,
     select,
 )
-from ..index.tables cimport index_dtype_for, index_framework, publish, read_vector
+from ..index.tables cimport index_dtype_for, index_home, publish, read_vector
 from ..plan.lowering cimport run_moves
 from ..plan.options cimport (
     Options,
@@ -23,7 +23,7 @@ from ..plan.options cimport (
     read_options,
     read_result_options,
     require_scaled_leaf,
-    result_framework,
+    result_home,
     rule_attrs,
     start_leaf_key,
 )
@@ -36,6 +36,7 @@ from ..plan.outputs cimport (
     protect_sources,
     read_outputs,
     result_in,
+    stack_of,
     will_read,
     with_out,
     with_rows,
@@ -72,12 +73,12 @@ cdef int taken_dtype(
 
 
 cdef object take_dense(
-    Call call, const View* src, const Index* index, int dtype, int framework, const Effect* effect,
+    Call call, const View* src, const Index* index, int dtype, int home, const Effect* effect,
     const Leaf* out,
 ):
     cdef Segments* rows = new_segments(call, index.tables[0].count, NULL)
     cdef View row = trailing(src, index.axes)
-    cdef View result = View(NULL, NULL, NULL, 0, index.leaf.ndim + row.ndim, dtype, 0, framework)
+    cdef View result = View(NULL, NULL, NULL, 0, index.leaf.ndim + row.ndim, dtype, 0, home)
     cdef int axis
     indexed_side(call, &rows.sides[SRC], index, src)
     result.shape = new_table(call, result.ndim)
@@ -87,20 +88,16 @@ cdef object take_dense(
         result.shape[index.leaf.ndim + axis] = row.shape[axis]
     array = result_in(call, &result, out)
     add_segments(call, rows, &result, index.leaf.ndim, &row, effect)
-    return with_elements(call, &index.leaf, array, result.framework)
+    return with_elements(call, &index.leaf, array, result.home)
 
 
 cdef object gather_rows(
-    Call call, const View* row, Side side, int64_t count, int dtype, int framework
+    Call call, const View* row, Side side, int64_t count, int dtype, int home
 ):
     """A new array of `count` rows like the given one, from the places that `side` gives."""
-    cdef View result = row[0]
+    cdef View result = stack_of(call, row, count)
     cdef Segments* rows = new_segments(call, count, NULL)
-    cdef int axis
-    result.ndim, result.dtype, result.framework = row.ndim + 1, dtype, framework
-    result.shape = new_table(call, result.ndim)
-    for axis in range(result.ndim):
-        result.shape[axis] = row.shape[axis - 1] if axis else count
+    result.dtype, result.home = dtype, home
     array = allocate(call, &result)
     rows.sides[SRC] = side
     add_segments(call, rows, &result, 1, row, NULL)
@@ -108,35 +105,35 @@ cdef object gather_rows(
 
 
 cdef object gather_segments(
-    Call call, const View* src, Table starts, const Selection* selection, int dtype, int framework,
+    Call call, const View* src, Table starts, const Selection* selection, int dtype, int home,
     const Effect* effect, const Leaf* out,
 ):
     """An array of the selected sequences' rows, end to end."""
     cdef Segments* segments = new_segments(call, starts.count, selection.offsets)
     cdef View row = trailing(src, 1)
-    cdef View result = with_rows(call, src, selection.offsets[starts.count], dtype, framework)
-    segments.sides[SRC] = Side(selection.starts, src.byte_strides[0], src.byte_strides[0])
+    cdef View result = with_rows(call, src, selection.offsets[starts.count], dtype, home)
+    segments.sides[SRC] = Side(selection.starts, src.byte_strides[0], src.byte_strides[0], 0)
     array = result_in(call, &result, out)
     add_segments(call, segments, &result, 1, &row, effect)
     return array
 
 
 cdef object take_structured(
-    Call call, const Leaf* src, const Index* index, int dtype, int framework, const Effect* effect,
+    Call call, const Leaf* src, const Index* index, int dtype, int home, const Effect* effect,
     const Leaf* out,
 ):
     value = <object>src.value
     cdef tuple structure = value._structure
-    cdef Table chosen = index.tables[0]
     cdef int64_t count = len(structure[0]) - 1, rows = src.view.shape[0]
     cdef Selection selection
     cdef View indices, indptr
     check_bounds(call, index, &count)
+    cdef Table chosen = index.tables[0]
     if src.role == RAGGED:
         select(call, &selection, structure, rows, chosen)
-        data = gather_segments(call, &src.view, chosen, &selection, dtype, framework, effect, out)
-        framework = framework if out == NULL else out.view.framework
-        levels = publish_levels(call, selection.levels, selection.depth, framework)
+        data = gather_segments(call, &src.view, chosen, &selection, dtype, home, effect, out)
+        home = home if out == NULL else out.view.home
+        levels = publish_levels(call, selection.levels, selection.depth, home)
         return new_structured(LoDTensor, data, levels, ())
 
     read_vector(call, structure[0], &indptr)
@@ -146,13 +143,13 @@ cdef object take_structured(
     values = None
     if not stays_pattern(src, dtype, effect):
         values = gather_segments(
-            call, &src.view, chosen, &selection, dtype, framework, effect, NULL
+            call, &src.view, chosen, &selection, dtype, home, effect, NULL
         )
     structure = (
-        publish(call, selection.levels[0], index_dtype_for(indptr.dtype, total), framework),
+        publish(call, selection.levels[0], index_dtype_for(indptr.dtype, total), home),
         gather_segments(
             call, &indices, chosen, &selection, index_dtype_for(indices.dtype, total),
-            index_framework(framework), NULL, NULL,
+            index_home(home), NULL, NULL,
         ),
     )
     return new_structured(type(value), values, structure, ((chosen.count, src.shape[1]), "csr"))
@@ -164,7 +161,7 @@ cdef object take_tree(Call call, object src, object index_value, object out, Opt
     cdef Outputs outputs
     cdef Effect effect
     cdef int64_t at
-    cdef int dtype, framework
+    cdef int dtype, home
     locate(call, "src")
     flatten_tree(call, src, &tree, NUMBER_LISTS)
     cdef Leaf* leaves = read_leaves(call, "src", &tree)
@@ -183,16 +180,16 @@ cdef object take_tree(Call call, object src, object index_value, object out, Opt
         dtype = taken_dtype(
             call, &leaves[at], &index, options, output_at(&outputs, at), not tree.is_lone
         )
-        framework = result_framework(options, &leaves[at].view)
+        home = result_home(options, leaves[at].view.home)
         effect = effect_on(options, ASSIGN, dtype, not tree.is_lone)
         is_scaled |= is_inexact(dtype)
         if leaves[at].role == DENSE:
             result = take_dense(
-                call, &leaves[at].view, &index, dtype, framework, &effect, output_at(&outputs, at)
+                call, &leaves[at].view, &index, dtype, home, &effect, output_at(&outputs, at)
             )
         else:
             result = take_structured(
-                call, &leaves[at], &index, dtype, framework, &effect, output_at(&outputs, at)
+                call, &leaves[at], &index, dtype, home, &effect, output_at(&outputs, at)
             )
         results.append(result)
     require_scaled_leaf(call, options, is_scaled)
@@ -202,14 +199,14 @@ cdef object take_tree(Call call, object src, object index_value, object out, Opt
 
 def take(
     src, index, *, out=None, scale=None, shift=None, dtype=None, device=None, framework=None,
-    casting="same_kind",
+    casting="same_kind", stream=None, validate=True,
 ):
     """The rows, or sequences, of a value or tree at `index`, times `scale` plus `shift`.
 
     For dense values `index` may have any shape, be ragged, or be a tuple of arrays for the
     leading axes. Negative indices are refused.
     """
-    cdef Call call = begin("take")
+    cdef Call call = begin_on("take", stream, validate)
     cdef Options options
     read_options(call, &options, casting, scale, shift)
     read_result_options(call, &options, dtype, device, framework)

@@ -1,13 +1,12 @@
 """`copy_to`, `add_to` and `lerp_to`."""
 
-from ..core.call cimport Call, begin
+from ..core.call cimport Call, begin_on
 from ..core.moves cimport ADD, ASSIGN, LERP
 from ..read.trees cimport listed
 from .pairs cimport Pairing, Request, check_pairs, pair_up, read_pairs, read_request, run_pairs
 
 
-cdef object apply(str operator, int action, dst, src, scale, shift, casting):
-    cdef Call call = begin(operator)
+cdef object apply(Call call, int action, dst, src, scale, shift, casting):
     cdef Request request
     cdef Pairing pairing
     read_request(call, &request, action, scale, shift, casting)
@@ -19,16 +18,16 @@ cdef object apply(str operator, int action, dst, src, scale, shift, casting):
     return dst
 
 
-def copy_to(dst, src, *, scale=None, shift=None, casting="same_kind"):
+def copy_to(dst, src, *, scale=None, shift=None, casting="same_kind", stream=None, validate=True):
     """Sets `dst = src * scale + shift`, leaf by leaf, and returns `dst`."""
-    return apply("copy_to", ASSIGN, dst, src, scale, shift, casting)
+    return apply(begin_on("copy_to", stream, validate), ASSIGN, dst, src, scale, shift, casting)
 
 
-def add_to(dst, src, *, scale=None, casting="same_kind"):
+def add_to(dst, src, *, scale=None, casting="same_kind", stream=None, validate=True):
     """Does `dst += src * scale`, leaf by leaf, and returns `dst`."""
-    return apply("add_to", ADD, dst, src, scale, None, casting)
+    return apply(begin_on("add_to", stream, validate), ADD, dst, src, scale, None, casting)
 
 
-def lerp_to(dst, src, weight, *, casting="same_kind"):
+def lerp_to(dst, src, weight, *, casting="same_kind", stream=None):
     """Does `dst += weight * (src - dst)` and returns `dst`. Integer and bool leaves are copied."""
-    return apply("lerp_to", LERP, dst, src, weight, None, casting)
+    return apply(begin_on("lerp_to", stream), LERP, dst, src, weight, None, casting)

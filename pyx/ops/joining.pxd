@@ -10,5 +10,5 @@ cdef Column* columns_of(
 cdef object stack_column(
     Call call, const Column* column, const Options* options, const Leaf* out, int axis
 )
-cdef object join_rows(Call call, const Column* column, int dtype, int framework, const Leaf* out)
-cdef tuple join_levels(Call call, const Column* column, int depth, int framework)
+cdef object join_rows(Call call, const Column* column, int dtype, int home, const Leaf* out)
+cdef tuple join_levels(Call call, const Column* column, int depth, int home)

@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 
 from tensormove.values.ragged import LoDTensor
 
-from ..core.call cimport begin, locate, new_table, scratch
+from ..core.call cimport begin_on, locate, new_table, scratch
 from ..core.dtypes cimport INT32, INT64, is_inexact
 from ..core.moves cimport ASSIGN
 from ..core.views cimport MAX_RANK, View
@@ -14,7 +14,7 @@ from ..index.tables cimport (
     Table,
     check_offsets,
     index_dtype_for,
-    index_framework,
+    index_home,
     publish,
     read_table,
     read_vector,
@@ -46,7 +46,7 @@ from .columns cimport (
     column_over,
     items_of,
     joined_dtype,
-    joined_framework,
+    joined_home,
     leaf_at,
     offsets_along,
     place_items,
@@ -99,7 +99,7 @@ cdef object stack_column(
     cdef int dtype = joined_dtype(call, column, options, out, NO_AXIS, axis, {"axis": axis})
     cdef const View* item = column.views
     cdef View result = View(
-        NULL, NULL, NULL, 0, item.ndim + 1, dtype, 0, joined_framework(column, options)
+        NULL, NULL, NULL, 0, item.ndim + 1, dtype, 0, joined_home(column, options)
     )
     cdef Effect effect = effect_on(options, ASSIGN, dtype, column.in_tree)
     cdef View operands[2]
@@ -117,24 +117,24 @@ cdef object stack_column(
     return array
 
 
-cdef object join_rows(Call call, const Column* column, int dtype, int framework, const Leaf* out):
+cdef object join_rows(Call call, const Column* column, int dtype, int home, const Leaf* out):
     """An array of the values' rows, end to end."""
     cdef Table offsets
     offsets_along(call, column, 0, &offsets)
-    cdef View result = with_rows(call, column.views, offsets.items[column.count], dtype, framework)
+    cdef View result = with_rows(call, column.views, offsets.items[column.count], dtype, home)
     array = result_in(call, &result, out)
     place_items(call, column, new_segments(call, column.count, offsets.items), &result, 1, NULL)
     return array
 
 
 cdef object join_along(
-    Call call, const Column* column, int axis, int dtype, int framework, const Leaf* out
+    Call call, const Column* column, int axis, int dtype, int home, const Leaf* out
 ):
     cdef Table offsets
     cdef View part
     cdef int64_t at
     offsets_along(call, column, axis, &offsets)
-    cdef View result = with_rows(call, column.views, column.views.shape[0], dtype, framework)
+    cdef View result = with_rows(call, column.views, column.views.shape[0], dtype, home)
     result.shape[axis] = offsets.items[column.count]
     array = result_in(call, &result, out)
     for at in range(column.count):
@@ -170,12 +170,12 @@ cdef Table* joined_offsets(Call call, const Column* column, int depth) except NU
     return levels
 
 
-cdef tuple join_levels(Call call, const Column* column, int depth, int framework):
-    return publish_levels(call, joined_offsets(call, column, depth), depth, framework)
+cdef tuple join_levels(Call call, const Column* column, int depth, int home):
+    return publish_levels(call, joined_offsets(call, column, depth), depth, home)
 
 
 cdef object join_matrices(
-    Call call, const Column* column, const Leaf* first, int dtype, int framework
+    Call call, const Column* column, const Leaf* first, int dtype, int home
 ):
     cdef Table indptr = joined_offsets(call, column, 1)[0]
     cdef int64_t total = indptr.items[indptr.count - 1], at
@@ -193,11 +193,11 @@ cdef object join_matrices(
     read_column(call, &indices, True)
     values = None
     if dtype != first.view.dtype or any([matrix.values is not None for matrix in matrices]):
-        values = join_rows(call, column, dtype, framework, NULL)
+        values = join_rows(call, column, dtype, home, NULL)
     structure = (
-        publish(call, indptr, index_dtype_for(index_dtypes[0], total), framework),
+        publish(call, indptr, index_dtype_for(index_dtypes[0], total), home),
         join_rows(
-            call, &indices, index_dtype_for(index_dtypes[1], total), index_framework(framework),
+            call, &indices, index_dtype_for(index_dtypes[1], total), index_home(home),
             NULL,
         ),
     )
@@ -212,15 +212,15 @@ cdef object concat_column(
     leaf_at(call, column, 0, &first)
     cdef int along = axis + first.ndim if axis < 0 else axis
     cdef int dtype = joined_dtype(call, column, options, out, along, axis, {"axis": axis})
-    cdef int framework = joined_framework(column, options) if out == NULL else out.view.framework
+    cdef int home = joined_home(column, options) if out == NULL else out.view.home
     if not column.is_structured:
         if along == 0:
-            return join_rows(call, column, dtype, framework, out)
-        return join_along(call, column, along, dtype, framework, out)
+            return join_rows(call, column, dtype, home, out)
+        return join_along(call, column, along, dtype, home, out)
     if first.role != RAGGED:
-        return join_matrices(call, column, &first, dtype, framework)
-    levels = join_levels(call, column, first.lod_level, framework)
-    return new_structured(LoDTensor, join_rows(call, column, dtype, framework, out), levels, ())
+        return join_matrices(call, column, &first, dtype, home)
+    levels = join_levels(call, column, first.lod_level, home)
+    return new_structured(LoDTensor, join_rows(call, column, dtype, home, out), levels, ())
 
 
 cdef object join(
@@ -255,10 +255,10 @@ cdef object join(
 
 def stack(
     values, axis=0, *, out=None, scale=None, shift=None, dtype=None, device=None, framework=None,
-    casting="same_kind",
+    casting="same_kind", stream=None,
 ):
     """Joins dense values of one shape along a new axis; trees, leaf by leaf."""
-    cdef Call call = begin("stack")
+    cdef Call call = begin_on("stack", stream)
     cdef Options options
     read_options(call, &options, casting, scale, shift)
     read_result_options(call, &options, dtype, device, framework)
@@ -266,10 +266,10 @@ def stack(
 
 
 def concat(
-    values, axis=0, *, out=None, dtype=None, device=None, framework=None, casting="same_kind"
+    values, axis=0, *, out=None, dtype=None, device=None, framework=None, casting="same_kind", stream=None
 ):
     """Joins dense values along an axis, or ragged and sparse ones along the first; trees too."""
-    cdef Call call = begin("concat")
+    cdef Call call = begin_on("concat", stream)
     cdef Options options
     read_options(call, &options, casting)
     read_result_options(call, &options, dtype, device, framework)

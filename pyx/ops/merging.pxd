@@ -7,5 +7,5 @@ from ..index.groups cimport Groups
 cdef object merged_rows(
     Call call, const Groups* groups, const View* src, int64_t byte_stride, int64_t height,
     int dtype,
-    int framework,
+    int home,
 )

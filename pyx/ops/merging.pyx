@@ -4,17 +4,17 @@ from libc.string cimport memcpy
 
 from tensormove.values.sparse import SelectedRows
 
-from ..core.call cimport begin, new_table
+from ..core.call cimport begin_on, new_table
 from ..core.dtypes cimport COMPLEX128, FLOAT64, INT64, is_complex, is_inexact
 from ..core.moves cimport Side
-from ..core.views cimport ENCODING, is_contiguous, trailing
-from ..index.groups cimport group_by_key
-from ..index.patterns cimport read_rows
+from ..core.views cimport ENCODING, GPU, HOST, device_of, is_contiguous, trailing
+from ..index.groups cimport group_by_key, group_side
+from ..index.patterns cimport read_rows, rows_side
 from ..index.tables cimport Table, publish
 from ..plan.lowering cimport lay_out, make_contiguous, run_moves
 from ..plan.options cimport Options, read_options, read_result_options
 from ..plan.outputs cimport new_structured, with_rows
-from ..plan.reductions cimport Sums, add_sums
+from ..plan.reductions cimport Sums, add_sums, sums_of
 from ..plan.results cimport allocate, deliver
 from ..read.leaves cimport Leaf
 from ..read.roles cimport SEQUENCE, type_info
@@ -25,7 +25,7 @@ from .columns cimport (
     column_over,
     items_of,
     joined_dtype,
-    joined_framework,
+    joined_home,
     leaf_at,
     offsets_along,
     read_column,
@@ -35,25 +35,22 @@ from .columns cimport (
 cdef object merged_rows(
     Call call, const Groups* groups, const View* src, int64_t byte_stride, int64_t height,
     int dtype,
-    int framework,
+    int home,
 ):
     """`SelectedRows` of each group's sum. A member's row is `byte_stride` times it into `src`."""
-    cdef View result = with_rows(call, src, groups.count, dtype, framework)
+    cdef View result = with_rows(call, src, groups.count, dtype, home)
     value = allocate(call, &result)
     cdef View dst_row = trailing(&result, 1), src_row = trailing(src, 1)
-    cdef Sums sums = Sums(
-        groups.count, groups.offsets, Side(NULL, result.byte_strides[0], 0),
-        Side(groups.members, byte_stride, 0), NULL, 0,
-    )
+    cdef Sums sums = sums_of(groups, Side(NULL, result.byte_strides[0], 0, 0), byte_stride)
     add_sums(call, sums, &dst_row, &src_row, NULL)
     run_moves(call)
-    rows = publish(call, Table(groups.keys, groups.count), INT64, framework)
+    rows = publish(call, Table(groups.keys, groups.count), INT64, home, GPU if groups.gpu_member_count else HOST)
     return new_structured(SelectedRows, deliver(call, value), (rows,), (height,))
 
 
 cdef int make_alike(Call call, const Column* column, int result_dtype) except -1:
-    """Gives the values one layout and one dtype, copying the ones that differ."""
-    cdef int dtype = column.views[0].dtype
+    """Gives the values one layout, dtype and device, copying the ones that differ."""
+    cdef int dtype = column.views[0].dtype, device = device_of(column.views)
     cdef View* view
     cdef int64_t at
     for at in range(column.count):
@@ -63,13 +60,15 @@ cdef int make_alike(Call call, const Column* column, int result_dtype) except -1
             break
     for at in range(column.count):
         view = &column.views[at]
-        if view.dtype != dtype or view.flags & ENCODING or not is_contiguous(view):
-            make_contiguous(call, view, dtype)
+        if view.dtype != dtype or view.flags & ENCODING or device_of(view) != device or (
+            not is_contiguous(view)
+        ):
+            make_contiguous(call, view, dtype, device)
         lay_out(call, view)
     return 0
 
 
-cdef object merge_several(Call call, Column* column, int64_t height, int dtype, int framework):
+cdef object merge_several(Call call, Column* column, int64_t height, int dtype, int home):
     cdef Table starts, rows
     cdef Groups groups
     cdef Leaf leaf
@@ -92,16 +91,15 @@ cdef object merge_several(Call call, Column* column, int64_t height, int dtype, 
     for at in range(count):
         groups.members[at] = addresses[groups.members[at]]
     leaf.view.data = NULL
-    return merged_rows(call, &groups, &leaf.view, 1, height, dtype, framework)
+    return merged_rows(call, &groups, &leaf.view, 1, height, dtype, home)
 
 
-def merge_rows(x, *, dtype=None, device=None, framework=None, casting="same_kind"):
+def merge_rows(x, *, dtype=None, device=None, framework=None, casting="same_kind", stream=None, validate=True):
     """One `SelectedRows`, or a list of them, with unique ascending rows and duplicates summed."""
-    cdef Call call = begin("merge_rows")
+    cdef Call call = begin_on("merge_rows", stream, validate)
     cdef Options options
     cdef Column column
     cdef Groups groups
-    cdef Table rows
     cdef Leaf first
     read_options(call, &options, casting)
     read_result_options(call, &options, dtype, device, framework)
@@ -113,12 +111,12 @@ def merge_rows(x, *, dtype=None, device=None, framework=None, casting="same_kind
         raise call.error(ValueError, "expected at least one value, got none")
     read_column(call, &column, False)
     cdef int result_dtype = joined_dtype(call, &column, &options, NULL, NO_AXIS, 0, {})
-    cdef int target = joined_framework(&column, &options)
+    cdef int target = joined_home(&column, &options)
     leaf_at(call, &column, 0, &first)
     if column.count > 1:
         return merge_several(call, &column, first.shape[0], result_dtype, target)
-    read_rows(call, &first, &rows)
-    group_by_key(call, &groups, rows.items, NULL, rows.count)
+    cdef Side rows = rows_side(call, &first, device_of(&first.view))
+    group_side(call, &groups, rows, NULL, first.view.shape[0], True)
     return merged_rows(
         call, &groups, &first.view, first.view.byte_strides[0], first.shape[0], result_dtype, target
     )

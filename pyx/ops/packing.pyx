@@ -5,9 +5,10 @@ from libc.stdint cimport int64_t
 from tensormove import frameworks
 from tensormove.values.ragged import LoDTensor
 
-from ..core.call cimport begin, locate, new_table
+from ..core.call cimport begin_on, locate, new_table
 from ..core.dtypes cimport INT64, NO_DTYPE
 from ..core.views cimport MAX_RANK, View
+from ..gpu.lanes cimport ordinal_of
 from ..index.groups cimport owners_of
 from ..index.tables cimport Table, publish
 from ..plan.lowering cimport run_moves
@@ -20,7 +21,7 @@ from .columns cimport (
     column_over,
     items_of,
     joined_dtype,
-    joined_framework,
+    joined_home,
     offsets_along,
     read_column,
     sample_at,
@@ -82,8 +83,10 @@ cdef object nested_in(
 ):
     """Puts levels around a batch of no sequences, which still has a dtype and a step shape."""
     framework = None if options.framework < 0 else frameworks.NAMES[options.framework]
+    device = None if options.device < 0 else f"cuda:{ordinal_of(call)}" if options.device else "cpu"
     empty = assign(
-        empty, dtype=<object>options.dtype, framework=framework, casting=<object>options.casting
+        empty, dtype=<object>options.dtype, device=device, framework=framework,
+        casting=<object>options.casting,
     )
     outer = [
         [levels[level].items[at] for at in range(levels[level].count)] for level in range(depth)
@@ -104,25 +107,25 @@ cdef object pack_column(Call call, Column* column, const Options* options, dict 
         if column.count == 0 and type_info(ragged).role == RAGGED:
             return nested_in(call, ragged, levels, depth, options)
     read_column(call, column, True)
-    cdef int framework = joined_framework(column, options)
-    cdef View empty = View(NULL, &zero, NULL, 0, 1, dtype_of_nothing(options, INT64), 0, framework)
+    cdef int home = joined_home(column, options)
+    cdef View empty = View(NULL, &zero, NULL, 0, 1, dtype_of_nothing(options, INT64), 0, home)
     if column.count:
         data = join_rows(
-            call, column, joined_dtype(call, column, options, NULL, 0, PACKED, attrs), framework,
+            call, column, joined_dtype(call, column, options, NULL, 0, PACKED, attrs), home,
             NULL,
         )
     else:
         data = allocate(call, &empty)
     offsets_along(call, column, 0, &levels[depth])
     structure = tuple(
-        [publish(call, levels[level], INT64, framework) for level in range(depth + 1)]
+        [publish(call, levels[level], INT64, home) for level in range(depth + 1)]
     )
     return new_structured(LoDTensor, data, structure, ())
 
 
-def pack(sequences, *, dtype=None, device=None, framework=None, casting="same_kind"):
+def pack(sequences, *, dtype=None, device=None, framework=None, casting="same_kind", stream=None):
     """A `LoDTensor` of arrays, or of lists of numbers. Each further nesting is a further level."""
-    cdef Call call = begin("pack")
+    cdef Call call = begin_on("pack", stream)
     cdef Options options
     cdef Column column
     read_options(call, &options, casting)

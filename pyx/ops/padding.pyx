@@ -5,7 +5,7 @@ from libc.math cimport fabs, isfinite
 from tensormove.dtypes import check_fits
 from tensormove.values.ragged import Padded
 
-from ..core.call cimport Place, begin, hold, locate, new_table
+from ..core.call cimport Place, begin_on, hold, locate, new_table
 from ..core.dtypes cimport (
     BOOL,
     FLOAT8_E4M3,
@@ -17,7 +17,7 @@ from ..core.dtypes cimport (
     numpy_dtype,
 )
 from ..core.moves cimport DST, SRC, Segments, Side
-from ..core.views cimport MAX_RANK, NUMPY, UNTYPED, View, trailing
+from ..core.views cimport HOST, MAX_RANK, NUMPY, UNTYPED, View, trailing
 from ..index.patterns cimport read_offsets
 from ..index.tables cimport Table, publish, scan_lengths
 from ..plan.lowering cimport run_moves, stage
@@ -25,7 +25,7 @@ from ..plan.options cimport (
     read_count,
     read_options,
     read_result_options,
-    result_framework,
+    result_home,
     rule_attrs,
     start_leaf_key,
 )
@@ -50,7 +50,7 @@ from .columns cimport (
     column_over,
     items_of,
     joined_dtype,
-    joined_framework,
+    joined_home,
     offsets_along,
     place_items,
     read_column,
@@ -111,13 +111,13 @@ cdef int read_fill(Call call, object value, int dtype, View* fill) except -1:
             read_numbers(call, value, fill)
         else:
             read_array(call, value, fill)
-        stage(call, fill, fill.dtype)
+        stage(call, fill, fill.dtype, HOST)
         try:
             check_fits(share(call, fill, None, NUMPY), numpy_dtype(dtype))
         except (TypeError, OverflowError) as error:
             raise call.relocated(error) from None
     if fill.dtype != dtype:
-        stage(call, fill, dtype)
+        stage(call, fill, dtype, HOST)
     return 0
 
 
@@ -152,7 +152,7 @@ cdef object lay_out_padded(
     Call call, const Padding* padding, Table offsets, View* result, const Leaf* out,
     Segments** segments,
 ):
-    """Makes the result from a view of one step with its dtype and framework.
+    """Makes the result from a view of one step with its dtype and home.
 
     It leaves in `result` a batch-major view, and in `segments` all but the source.
     """
@@ -175,7 +175,7 @@ cdef object lay_out_padded(
     read_fill(call, <object>padding.value, result.dtype, &fill)
     fill_with(call, segments[0], result, &fill)
     locate(call, argument, place)
-    structure = (publish(call, lengths, INT64, result.framework),)
+    structure = (publish(call, lengths, INT64, result.home),)
     settings = ("left" if padding.on_left else "right", bool(padding.time_major))
     return new_structured(Padded, data, structure, settings)
 
@@ -199,7 +199,7 @@ cdef object pad_column(
         result = trailing(&out.view, 2)
     else:
         result.dtype = dtype_of_nothing(options, INT64)
-    result.framework = joined_framework(column, options)
+    result.home = joined_home(column, options)
     offsets_along(call, column, 0, &offsets)
     if type(<object>padding.value) is float and has_no_type(column, offsets) and out == NULL:
         result.dtype = dtype_of_nothing(options, FLOAT64)
@@ -244,23 +244,23 @@ cdef object pad_ragged(
     locate(call, "x")
     read_offsets(call, &x, &offsets)
     cdef View step = trailing(&x.view, 1), result = step
-    result.dtype, result.framework = dtype, result_framework(options, &x.view)
+    result.dtype, result.home = dtype, result_home(options, x.view.home)
     padded = lay_out_padded(call, padding, offsets, &result, outputs.leaves, &segments)
-    segments.sides[SRC] = Side(offsets.items, x.view.byte_strides[0], x.view.byte_strides[0])
+    segments.sides[SRC] = Side(offsets.items, x.view.byte_strides[0], x.view.byte_strides[0], 0)
     add_segments(call, segments, &result, 2, &step, NULL)
     return padded
 
 
 def pad(
     x, value=0, *, length=None, max_length=None, multiple_of=1, side="right", time_major=False,
-    out=None, dtype=None, device=None, framework=None, casting="same_kind",
+    out=None, dtype=None, device=None, framework=None, casting="same_kind", stream=None,
 ):
     """A `Padded` batch of a `LoDTensor`'s innermost sequences, or of a list of sequences.
 
     `max_length` first cuts longer sequences, keeping their start. The width is then `length`, or
     the longest, rounded up to `multiple_of`. `value` is a number or one step.
     """
-    cdef Call call = begin("pad")
+    cdef Call call = begin_on("pad", stream)
     cdef Options options
     cdef Padding padding
     cdef Outputs outputs

@@ -8,7 +8,7 @@ import numpy as np
 from ..core.call cimport hold, locate, scratch
 from ..core.dtypes cimport FLOAT64, is_inexact, is_narrow_float
 from ..core.moves cimport ASSIGN, LERP
-from ..core.views cimport MAX_RANK, same_extents, same_view
+from ..core.views cimport MAX_RANK, device_of, same_extents, same_view
 from ..index.tables cimport read_vector, same_integers
 from ..plan.aliasing cimport (
     LAST_WINS,
@@ -20,7 +20,7 @@ from ..plan.aliasing cimport (
     check_writable,
     resolve_aliasing,
 )
-from ..plan.lowering cimport Effect, add_move, run_moves, stage
+from ..plan.lowering cimport Effect, add_move, beside, run_moves, stage
 from ..plan.options cimport (
     add_result_shape,
     effect_on,
@@ -268,7 +268,7 @@ cdef int lower_pair(Call call, const Pair* pair, const Request* request, bint in
             effect.scale = &request.weight
     locate(call, "src", pair.src.place)
     if pair.is_staged:
-        stage(call, &src, src.dtype)
+        stage(call, &src, src.dtype, device_of(&src))
     if densifies(pair):
         sparse = pair.src
         sparse.view = src
@@ -276,8 +276,9 @@ cdef int lower_pair(Call call, const Pair* pair, const Request* request, bint in
     if effect.action == ASSIGN and effect.scale == NULL and effect.shift == NULL:
         # Convert a scalar once, and what is left is a fill.
         if src.size == 1 and dst.size > 1 and src.dtype != dst.dtype:
-            stage(call, &src, dst.dtype)
-    add_move(call, dst, &src, &effect)
+            stage(call, &src, dst.dtype, device_of(&src))
+    # A source that is broadcast crosses to the other device before it grows.
+    add_move(call, dst, beside(call, &src, dst) if src.size < dst.size else &src, &effect)
     return 0
 
 
@@ -287,9 +288,9 @@ cdef int run_pairs(Call call, const Pairing* pairing, Request* request) except -
     cdef int64_t index
     call.writes_in_place = True
     if pairing.stages_scale:
-        stage(call, &options.scale_view, options.scale_view.dtype)
+        stage(call, &options.scale_view, options.scale_view.dtype, device_of(&options.scale_view))
     if pairing.stages_shift:
-        stage(call, &options.shift_view, options.shift_view.dtype)
+        stage(call, &options.shift_view, options.shift_view.dtype, device_of(&options.shift_view))
     for index in range(pairing.tree.leaf_count):
         pair = &pairing.pairs[index]
         if not pair.is_skipped:

@@ -2,12 +2,12 @@
 
 from libc.stdint cimport int64_t
 
-from ..core.call cimport Call, begin, locate, new_table
+from ..core.call cimport Call, begin_on, locate, new_table
 from ..core.moves cimport ADD, ASSIGN, Side
-from ..core.views cimport MAX_RANK, WEAK, View, same_shape, trailing
+from ..core.views cimport MAX_RANK, WEAK, View, device_of, same_shape, trailing
 from ..index.selections cimport Index, indexed_side, read_index
 from ..plan.aliasing cimport check_writable
-from ..plan.lowering cimport Effect, run_moves, stage
+from ..plan.lowering cimport Effect, make_contiguous, run_moves, stage
 from ..plan.options cimport rule_attrs, start_leaf_key
 from ..plan.reductions cimport add_in_order, add_summed
 from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, add_word, consult, named, recall
@@ -82,11 +82,16 @@ cdef int lower_rows(Call call, const Pair* pair, const Index* index, int action)
     if pair.is_skipped:
         return 0
     locate(call, "src", pair.src.place)
-    if pair.is_staged:
-        stage(call, &src, src.dtype)
+    # Rows are summed where they will be added.
+    cdef int device = device_of(&dst_row if action == ADD else &src)
+    if pair.is_staged or device != device_of(&src):
+        stage(call, &src, src.dtype, device)
     rows_written(call, &rows, &pair.dst.view, index)
     broadcast(call, &src, &rows, &src)
     side_along(call, &src_side, &src, index.leaf.ndim)
+    if action == ADD and dst_side.gpu_bound and src_side.index != NULL:
+        make_contiguous(call, &src, src.dtype, device)
+        side_along(call, &src_side, &src, index.leaf.ndim)
     src = trailing(&src, index.leaf.ndim)
     cdef int64_t count = index.tables[0].count
     if action == ADD:
@@ -94,12 +99,12 @@ cdef int lower_rows(Call call, const Pair* pair, const Index* index, int action)
     return add_in_order(call, dst_side, &dst_row, src_side, &src, count, &effect)
 
 
-def scatter_to(dst, index, src, *, mode="assign", casting="same_kind"):
+def scatter_to(dst, index, src, *, mode="assign", casting="same_kind", stream=None, validate=True):
     """Writes the rows of `src` to the rows `index` of `dst`, and returns `dst`.
 
     Where an index repeats the last row wins, or with `mode="add"` they all add.
     """
-    cdef Call call = begin("scatter_to")
+    cdef Call call = begin_on("scatter_to", stream, validate)
     cdef Request request
     cdef Pairing pairing
     cdef Index rows

@@ -4,10 +4,10 @@ from libc.stdint cimport int64_t
 
 from tensormove.values.arrays import sliceable
 
-from ..core.call cimport Call, begin, locate, new_table
+from ..core.call cimport Call, begin_on, locate, new_table
 from ..core.dtypes cimport INT64
 from ..core.moves cimport Side
-from ..core.views cimport MAX_RANK, TORCH, View, trailing
+from ..core.views cimport GPU, MAX_RANK, TORCH, View, framework_of, trailing
 from ..index.patterns cimport read_rows
 from ..index.sorting cimport sort_by_key
 from ..index.tables cimport Table, publish, read_table, scan_lengths
@@ -29,7 +29,7 @@ cdef list split_dense(Call call, const Leaf* leaf, int axis, Table offsets):
     array = <object>leaf.value
     cdef int64_t count = offsets.count - 1, at
     # A torch view must come from torch, to share its base's version counter and gradient.
-    if leaf.view.framework == TORCH:
+    if framework_of(leaf.view.home) == TORCH:
         sizes = [offsets.items[at + 1] - offsets.items[at] for at in range(count)]
         return list(array.split_with_sizes(sizes, axis))
     array, before = sliceable(array), (slice(None),) * axis
@@ -65,9 +65,9 @@ cdef list split_rows(Call call, const Leaf* leaf, Table offsets):
         rebased = Table(sections + start, stop - start)
         for at in range(start, stop):
             sections[at] = rows.items[order[at]] - offsets.items[section]
-        side = Side(order + start, leaf.view.byte_strides[0], 0)
-        array = gather_rows(call, &row, side, rebased.count, row.dtype, row.framework)
-        structure = (publish(call, rebased, INT64, row.framework),)
+        side = Side(order + start, leaf.view.byte_strides[0], 0, 0)
+        array = gather_rows(call, &row, side, rebased.count, row.dtype, row.home)
+        structure = (publish(call, rebased, INT64, row.home),)
         height = offsets.items[section + 1] - offsets.items[section]
         parts.append(new_structured(type(value), array, structure, (height,)))
         start = stop
@@ -103,13 +103,13 @@ cdef list split_leaf(Call call, Leaf* leaf, int axis, Table offsets):
     return [part.to_format("csc") for part in parts] if was_csc else parts
 
 
-def split(value, *, sizes, axis=0, dtype=None, device=None, framework=None, casting="same_kind"):
+def split(value, *, sizes, axis=0, dtype=None, device=None, framework=None, casting="same_kind", stream=None):
     """A list of consecutive parts of a value or tree, as views.
 
     `SelectedRows` are cut by height, with their rows rebased. They are copied, as is anything
-    for which `dtype` or `framework` is given.
+    for which `dtype`, `framework` or another `device` is given.
     """
-    cdef Call call = begin("split")
+    cdef Call call = begin_on("split", stream)
     cdef Options options
     cdef Table lengths, offsets
     cdef Tree tree
@@ -126,6 +126,8 @@ def split(value, *, sizes, axis=0, dtype=None, device=None, framework=None, cast
     cdef Leaf* leaves = read_leaves(call, "value", &tree)
     columns = [split_leaf(call, &leaves[at], along, offsets) for at in range(tree.leaf_count)]
     parts = [rebuild_tree(&tree, [column[at] for column in columns]) for at in range(lengths.count)]
-    if dtype is None and framework is None:
+    if dtype is None and framework is None and (
+        device is None or all([leaves[at].view.home & GPU == options.device for at in range(tree.leaf_count)])
+    ):
         return parts
-    return [assign(part, dtype=dtype, framework=framework, casting=casting) for part in parts]
+    return [assign(part, dtype=dtype, device=device, framework=framework, casting=casting) for part in parts]

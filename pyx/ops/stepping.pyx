@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 from tensormove.values.collections import LoDTensorArray
 from tensormove.values.ragged import LoDTensor
 
-from ..core.call cimport Call, begin, hold, locate, new_table
+from ..core.call cimport Call, begin_on, hold, locate, new_table
 from ..core.dtypes cimport INT64
 from ..core.moves cimport DST, SRC, Segments, Side
 from ..core.views cimport NUMPY, View, trailing
@@ -13,7 +13,7 @@ from ..index.selections cimport Selection, publish_levels, select
 from ..index.sorting cimport sort_by_key
 from ..index.tables cimport Table, check_offsets, publish, read_table, scan_lengths
 from ..plan.lowering cimport run_moves
-from ..plan.options cimport Options, read_options, read_result_options, result_framework
+from ..plan.options cimport Options, read_options, read_result_options, result_home
 from ..plan.outputs cimport new_structured, with_rows
 from ..plan.results cimport allocate, deliver
 from ..plan.segments cimport add_segments, new_segments
@@ -23,7 +23,7 @@ from .columns cimport (
     column_over,
     items_of,
     joined_dtype,
-    joined_framework,
+    joined_home,
     leaf_at,
     read_column,
 )
@@ -72,9 +72,9 @@ cdef Table items_at(Call call, const Schedule* order, int64_t step, int64_t coun
     return items
 
 
-def to_steps(x, *, dtype=None, device=None, framework=None, casting="same_kind"):
+def to_steps(x, *, dtype=None, device=None, framework=None, casting="same_kind", stream=None):
     """A `LoDTensorArray` whose item t holds step t of each sequence that has one, longest first."""
-    cdef Call call = begin("to_steps")
+    cdef Call call = begin_on("to_steps", stream)
     cdef Options options
     cdef Leaf leaf
     cdef Table offsets, chosen
@@ -84,14 +84,14 @@ def to_steps(x, *, dtype=None, device=None, framework=None, casting="same_kind")
     read_result_options(call, &options, dtype, device, framework)
     read_argument(call, "x", x, &leaf)
     cdef int result_dtype = copied_dtype(call, "x", &leaf, &options, False)
-    cdef int target = result_framework(&options, &leaf.view)
+    cdef int target = result_home(&options, leaf.view.home)
     cdef tuple inner = (<object>leaf.value)._structure[1:]
     read_table(call, (<object>leaf.value)._structure[0], &offsets)
     check_offsets(call, offsets, len(inner[0]) - 1 if inner else leaf.shape[0])
     schedule(call, &order, offsets)
 
     cdef View row = trailing(&leaf.view, 1)
-    cdef Side starts = Side(order.starts, leaf.view.byte_strides[0], 0)
+    cdef Side starts = Side(order.starts, leaf.view.byte_strides[0], 0, 0)
     cdef int64_t count = order.count, step
     cdef list steps = []
     for step in range(order.steps):
@@ -111,7 +111,7 @@ def to_steps(x, *, dtype=None, device=None, framework=None, casting="same_kind")
     array = LoDTensorArray()._with_children([deliver(call, item) for item in steps])
     if not steps:
         array._stands_for = assign(
-            <object>leaf.value, dtype=dtype, framework=framework, casting=casting
+            <object>leaf.value, dtype=dtype, device=device, framework=framework, casting=casting
         )
     return array
 
@@ -133,7 +133,7 @@ cdef int check_steps(Call call, const Column* steps, const Schedule* order) exce
 
 
 cdef tuple interleave_levels(
-    Call call, const Column* steps, const Schedule* order, int depth, int64_t total, int framework,
+    Call call, const Column* steps, const Schedule* order, int depth, int64_t total, int home,
     int64_t** starts, int64_t* rows,
 ):
     """The inner levels of a batch of ragged steps, with where each of its items' rows start."""
@@ -151,7 +151,7 @@ cdef tuple interleave_levels(
         call, &selection, <tuple>hold(call, join_levels(call, steps, depth, NUMPY)), rows[0], source
     )
     starts[0] = selection.offsets
-    return publish_levels(call, selection.levels, depth, framework)
+    return publish_levels(call, selection.levels, depth, home)
 
 
 cdef Segments* ragged_step(
@@ -173,13 +173,13 @@ cdef Segments* ragged_step(
         items.items[at] = starts[item]
     cdef Segments* segments = new_segments(call, items.count, own.offsets)
     cdef int64_t stride = steps.views[step].byte_strides[0]
-    segments.sides[SRC] = Side(own.starts, stride, stride)
+    segments.sides[SRC] = Side(own.starts, stride, stride, 0)
     return segments
 
 
-def from_steps(steps, lengths, *, dtype=None, device=None, framework=None, casting="same_kind"):
+def from_steps(steps, lengths, *, dtype=None, device=None, framework=None, casting="same_kind", stream=None):
     """The inverse of `to_steps`, given the outermost lengths in their original order."""
-    cdef Call call = begin("from_steps")
+    cdef Call call = begin_on("from_steps", stream)
     cdef Options options
     cdef Column column
     cdef Table table, offsets, items
@@ -195,7 +195,7 @@ def from_steps(steps, lengths, *, dtype=None, device=None, framework=None, casti
     schedule(call, &order, offsets)
 
     cdef int64_t rows = offsets.items[table.count], count = order.count, step
-    cdef int target = joined_framework(&column, &options)
+    cdef int target = joined_home(&column, &options)
     cdef View result = View(NULL, &rows, NULL, 0, 1, dtype_of_nothing(&options, INT64), 0, target)
     cdef int64_t* starts = NULL
     cdef tuple inner = ()
@@ -205,7 +205,7 @@ def from_steps(steps, lengths, *, dtype=None, device=None, framework=None, casti
     empty = getattr(steps, "_stands_for", None) if column.count == 0 else None
     if empty is not None:
         empty = LoDTensor(empty.data, offsets=[[0] * offsets.count, *empty.lod[1:]])
-        return assign(empty, dtype=dtype, framework=framework, casting=casting)
+        return assign(empty, dtype=dtype, device=device, framework=framework, casting=casting)
     if column.is_structured:
         leaf_at(call, &column, 0, &first)
         inner = interleave_levels(
@@ -224,11 +224,11 @@ def from_steps(steps, lengths, *, dtype=None, device=None, framework=None, casti
         if column.is_structured:
             items = items_at(call, &order, step, count)
             segments = ragged_step(call, &column, step, items, starts)
-            segments.sides[DST] = Side(items.items, result.byte_strides[0], result.byte_strides[0])
+            segments.sides[DST] = Side(items.items, result.byte_strides[0], result.byte_strides[0], 0)
         else:
             segments = new_segments(call, count, NULL)
-            segments.sides[SRC] = Side(NULL, column.views[step].byte_strides[0], 0)
-            segments.sides[DST] = Side(order.starts, result.byte_strides[0], 0)
+            segments.sides[SRC] = Side(NULL, column.views[step].byte_strides[0], 0, 0)
+            segments.sides[DST] = Side(order.starts, result.byte_strides[0], 0, 0)
             dst_row.data += step * result.byte_strides[0]
         add_segments(call, segments, &dst_row, 0, &src_row, NULL)
     run_moves(call)

@@ -2,13 +2,13 @@
 
 from tensormove.values.ragged import LoDTensor
 
-from ..core.call cimport begin, locate
+from ..core.call cimport begin_on, locate
 from ..core.dtypes cimport INT64
 from ..core.moves cimport SRC, Segments, Side
 from ..core.views cimport trailing
 from ..index.tables cimport check_lengths, publish, read_table, scan_lengths
 from ..plan.lowering cimport run_moves
-from ..plan.options cimport Options, read_options, read_result_options, result_framework
+from ..plan.options cimport Options, read_options, read_result_options, result_home
 from ..plan.outputs cimport new_structured, with_rows
 from ..plan.results cimport allocate, deliver
 from ..plan.segments cimport add_segments, bring_to_front, new_segments
@@ -30,10 +30,10 @@ cdef int read_lengths(Call call, object lengths, const View* padded, Table* offs
 
 def unpad(
     data, lengths, *, side="right", time_major=False, dtype=None, device=None, framework=None,
-    casting="same_kind",
+    casting="same_kind", stream=None,
 ):
     """The real steps of a padded batch, as a one-level `LoDTensor`."""
-    cdef Call call = begin("unpad")
+    cdef Call call = begin_on("unpad", stream)
     cdef Options options
     cdef Table offsets
     cdef Leaf leaf
@@ -49,15 +49,15 @@ def unpad(
     cdef View sequence = trailing(&padded, 1), step = trailing(&padded, 2)
     cdef View result = with_rows(
         call, &sequence, offsets.items[offsets.count - 1], result_dtype,
-        result_framework(&options, &padded),
+        result_home(&options, padded.home),
     )
     cdef Segments* segments = new_segments(call, offsets.count - 1, offsets.items)
-    segments.sides[SRC] = Side(NULL, padded.byte_strides[0], padded.byte_strides[1])
+    segments.sides[SRC] = Side(NULL, padded.byte_strides[0], padded.byte_strides[1], 0)
     if on_left:
         segments.right_aligned, segments.width = SRC, padded.shape[1]
     array = allocate(call, &result)
     locate(call, "data")
     add_segments(call, segments, &result, 1, &step, NULL)
     run_moves(call)
-    structure = (publish(call, offsets, INT64, result.framework),)
+    structure = (publish(call, offsets, INT64, result.home),)
     return new_structured(LoDTensor, deliver(call, array), structure, ())

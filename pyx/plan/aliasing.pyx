@@ -12,7 +12,7 @@ import numpy as np
 
 from ..core.call cimport begin, locate, new_table, path_of
 from ..core.dtypes cimport itemsize
-from ..core.views cimport JAX, NUMPY, READ_ONLY, WEAK, same_view
+from ..core.views cimport JAX, NUMPY, READ_ONLY, WEAK, framework_of, same_view
 from ..index.sorting cimport sort_by_key
 from ..read.arrays cimport bump_versions, mark_written, read_array
 from .results cimport share
@@ -26,7 +26,8 @@ cdef struct Cluster:
 
 cdef object as_ndarray(Call call, const View* view):
     cdef View plain = view[0]
-    plain.flags = READ_ONLY
+    # Only its addresses are used, so it may be on a GPU.
+    plain.flags, plain.home = READ_ONLY, NUMPY
     return share(call, &plain, None, NUMPY)
 
 
@@ -56,7 +57,7 @@ cdef bint overlaps_itself(Call call, const View* view) except -1:
 
 
 cdef int check_writable(Call call, const View* view) except -1:
-    if view.framework == JAX:
+    if framework_of(view.home) == JAX:
         raise call.error(ValueError, "a JAX array is immutable, so it cannot be a destination")
     if view.flags & READ_ONLY:
         raise call.error(ValueError, "the destination is read-only")

@@ -19,8 +19,10 @@ from ..core.dtypes cimport (
     numpy_dtype,
 )
 from ..core.moves cimport ASSIGN, DST, OPERANDS, ROUND_TO_ODD, SCALE, SHIFT, SRC, Axis
-from ..core.views cimport ENCODING, MAX_RANK, WEAK, as_tuple, is_contiguous, nbytes, product
+from ..core.views cimport ENCODING, GPU, MAX_RANK, WEAK, as_tuple, device_of, framework_of, is_contiguous, is_one_element, nbytes, product
 from ..cpu.executor cimport run_on_cpu
+from ..gpu.lanes cimport gpu_scratch
+from ..gpu.transfers cimport run_anywhere
 from ..read.arrays cimport bump_versions
 
 cdef extern from * nogil:
@@ -117,10 +119,13 @@ cdef int describe_move(
     views[SCALE] = effect.scale if effect != NULL else NULL
     views[SHIFT] = effect.shift if effect != NULL else NULL
     memset(move, 0, sizeof(Move))
+    if call.gpu is not None:
+        views[SCALE], views[SHIFT] = beside(call, views[SCALE], dst), beside(call, views[SHIFT], dst)
     describe_transform(call, &move.transform, views, effect.action if effect != NULL else ASSIGN)
     for operand in range(OPERANDS):
         if views[operand] != NULL:
             move.data[operand] = views[operand].data
+            move.gpu_operands |= (device_of(views[operand]) == GPU) << operand
     move.size = dst.size
     move.phase = call.phase
     move.origin = call.place
@@ -190,21 +195,33 @@ cdef int raise_overflow(Call call, const Move* moves, int64_t count) except -1:
     return 0
 
 
-cdef int make_contiguous(Call call, View* view, int dtype) except -1:
-    """Copies a view to scratch memory now, as `dtype`, and points it at the copy."""
+cdef int lay_out_scratch(Call call, View* view, int dtype, int device) except -1:
+    """Points a view at uninitialised, contiguous scratch memory of its shape."""
+    view.dtype, view.home = dtype, framework_of(view.home) | device
+    lay_out(call, view)
+    view.data = gpu_scratch(call, nbytes(view)) if device else <char*>scratch(call, nbytes(view))
+    return 0
+
+
+cdef int run_now(Call call, Move* moves, int64_t count, bint rehearses=False) except -1:
+    if call.gpu is None:
+        return run_on_cpu(call, moves, count, rehearses)
+    return run_anywhere(call, moves, count, rehearses)
+
+
+cdef int make_contiguous(Call call, View* view, int dtype, int device) except -1:
+    """Copies a view to scratch memory now, and points it at the copy."""
     cdef View copy = view[0]
     cdef Move move
-    copy.dtype = dtype
-    lay_out(call, &copy)
-    copy.data = <char*>scratch(call, nbytes(&copy))
+    lay_out_scratch(call, &copy, dtype, device)
     describe_move(call, &move, &copy, view, NULL)
-    run_on_cpu(call, &move, 1, False)
+    run_now(call, &move, 1)
     raise_overflow(call, &move, 1)
     view[0] = copy
     return 0
 
 
-cdef int stage(Call call, View* view, int dtype) except -1:
+cdef int stage(Call call, View* view, int dtype, int device) except -1:
     """The same, but a broadcast axis stays broadcast."""
     cdef View copy = view[0]
     cdef int axis
@@ -214,7 +231,7 @@ cdef int stage(Call call, View* view, int dtype) except -1:
         if view.byte_strides[axis] == 0:
             copy.shape[axis] = min(view.shape[axis], 1)
     copy.size = product(copy.shape, copy.ndim)
-    make_contiguous(call, &copy, dtype)
+    make_contiguous(call, &copy, dtype, device)
     for axis in range(view.ndim):
         if copy.shape[axis] != view.shape[axis]:
             copy.byte_strides[axis] = 0
@@ -223,40 +240,62 @@ cdef int stage(Call call, View* view, int dtype) except -1:
     return 0
 
 
-cdef Move* in_order_of_phase(Call call, int last_phase) except NULL:
-    cdef Move* ordered = <Move*>scratch(call, call.move_count * sizeof(Move))
-    cdef int64_t count = 0, index
+cdef const View* beside(Call call, const View* operand, const View* dst) except? NULL:
+    """An operand, or NULL, on the destination's device. A kernel takes a host's number as it is."""
+    if operand == NULL or device_of(operand) == device_of(dst):
+        return operand
+    if device_of(dst) == GPU and is_one_element(operand):
+        return operand
+    cdef View* copy = <View*>scratch(call, sizeof(View))
+    copy[0] = operand[0]
+    stage(call, copy, operand.dtype, device_of(dst))
+    return copy
+
+
+cdef Move* in_order_of_phase(Call call, Move* moves, int64_t count, int last_phase) except NULL:
+    cdef Move* ordered = <Move*>scratch(call, count * sizeof(Move))
+    cdef int64_t placed = 0, index
     cdef int phase
     for phase in range(last_phase + 1):
-        for index in range(call.move_count):
-            if call.moves[index].phase == phase:
-                ordered[count] = call.moves[index]
-                count += 1
+        for index in range(count):
+            if moves[index].phase == phase:
+                ordered[placed] = moves[index]
+                placed += 1
     return ordered
 
 
-cdef int run_moves(Call call) except -1:
-    """Runs the moves that the call has collected, and forgets them."""
-    cdef Move* moves = call.moves
-    cdef int64_t count = call.move_count, start = 0, index
+cdef int run_collected(Call call, int64_t first, bint is_final) except -1:
+    cdef Move* moves = call.moves + first
+    cdef int64_t count = call.move_count - first, start = 0, index
     cdef bint narrows = False
     cdef int last_phase = 0
     for index in range(count):
         narrows |= moves[index].transform.checks_range
         last_phase = max(last_phase, moves[index].phase)
-    if last_phase:
-        moves = in_order_of_phase(call, last_phase)
-    call.move_count = 0
-    if narrows and call.writes_in_place:
-        run_on_cpu(call, moves, count, True)
+    call.move_count = first
+    if narrows and is_final and call.writes_in_place:
+        run_now(call, moves, count, True)
         raise_overflow(call, moves, count)
         for index in range(count):
             moves[index].transform.checks_range = False
-    bump_versions(call)
+    if last_phase:
+        moves = in_order_of_phase(call, moves, count, last_phase)
+    if is_final:
+        bump_versions(call)
     for index in range(1, count + 1):
         if index == count or moves[index].phase != moves[start].phase:
-            run_on_cpu(call, moves + start, index - start, False)
+            run_now(call, moves + start, index - start)
             start = index
     if narrows:
         raise_overflow(call, moves, count)
     return 0
+
+
+cdef int run_moves_since(Call call, int64_t first) except -1:
+    """Runs the latest moves, which write only to scratch memory, ahead of the others."""
+    return run_collected(call, first, False)
+
+
+cdef int run_moves(Call call) except -1:
+    """Runs the moves that the call has collected, and forgets them."""
+    return run_collected(call, 0, True)

@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t
 
 from ..core.call cimport Call
 from ..core.dtypes cimport DTYPE_COUNT, is_inexact
-from ..core.views cimport View
+from ..core.views cimport GPU, NO_DEVICE, NO_FRAMEWORK, View, framework_of
 from ..read.leaves cimport Leaf
 from .lowering cimport Effect
 from .rule_cache cimport Key
@@ -16,7 +16,7 @@ cdef struct Options:
     PyObject* shift
     # The dtype that `dtype=` asks for, by the source's.
     signed char wanted[DTYPE_COUNT]
-    int framework
+    int framework, device
     View scale_view, shift_view
     bint has_scale, has_shift
     # All of the above that a rule depends on, but for shapes and `wanted`.
@@ -53,5 +53,8 @@ cdef inline Effect effect_on(
     return effect
 
 
-cdef inline int result_framework(const Options* options, const View* source) noexcept:
-    return source.framework if options.framework < 0 else options.framework
+cdef inline int result_home(const Options* options, int source) noexcept:
+    """The source's home, but for what `framework=` and `device=` say."""
+    return (framework_of(source) if options.framework == NO_FRAMEWORK else options.framework) | (
+        source & GPU if options.device == NO_DEVICE else options.device
+    )

@@ -9,12 +9,12 @@ from tensormove.rules.common import no_floating_leaf
 
 from ..core.call cimport locate
 from ..core.dtypes cimport FLOAT64, NO_DTYPE, parse_dtype
-from ..core.views cimport MAX_RANK, NO_FRAMEWORK
+from ..core.views cimport MAX_RANK
 from ..read.arrays cimport read_array
 from ..read.leaves cimport read_number
 from ..read.numbers cimport read_numbers
 from ..read.roles cimport NUMBER, SEQUENCE, type_info
-from .results cimport check_device, parse_framework
+from .results cimport parse_device, parse_framework
 from .rule_cache cimport add_extents, add_word, start_key
 
 
@@ -43,7 +43,7 @@ cdef int read_options(
     options.scale = <PyObject*>scale
     options.shift = <PyObject*>shift
     memset(options.wanted, NO_DTYPE, sizeof(options.wanted))
-    options.framework = NO_FRAMEWORK
+    options.framework, options.device = NO_FRAMEWORK, NO_DEVICE
     options.has_scale = scale is not None
     options.has_shift = shift is not None
     options.word = call.unsafe
@@ -61,8 +61,9 @@ cdef int read_result_options(
     Call call, Options* options, object dtype, object device, object framework
 ) except -1:
     """Follows `read_options` in an operator that makes a new value."""
-    check_device(call, device)
-    options.framework = parse_framework(call, framework)
+    if device is not None or framework is not None:
+        options.framework = parse_framework(call, framework)
+        options.device = parse_device(call, device, options.framework)
     if dtype is None:
         return 0
     options.dtype = <PyObject*>dtype

@@ -20,7 +20,8 @@ cdef int protect_sources(Call call, Outputs* outputs, Options* options) except -
 cdef object result_in(Call call, View* result, const Leaf* out)
 cdef int64_t out_word(const Leaf* out) noexcept
 cdef dict with_out(Call call, dict inputs, const Leaf* out)
-cdef View with_rows(Call call, const View* like, int64_t count, int dtype, int framework) except *
+cdef View with_rows(Call call, const View* like, int64_t count, int dtype, int home) except *
+cdef View stack_of(Call call, const View* row, int64_t count) except *
 cdef object finish_tree(Call call, const Tree* tree, list results, list were_csc, object out)
 cdef object new_structured(object cls, object elements, tuple structure, tuple settings)
 

@@ -6,7 +6,7 @@ from tensormove.registry.desc import VarDesc
 
 from ..core.call cimport hold, locate, new_table, scratch
 from ..core.dtypes cimport numpy_dtype
-from ..core.views cimport WEAK, as_tuple, same_shape
+from ..core.views cimport WEAK, as_tuple, device_of, same_shape
 from ..read.arrays cimport mark_written, read_array
 from ..read.roles cimport DENSE, is_container, type_info
 from ..read.trees cimport Node, listed, match_tree, rebuild_tree
@@ -65,6 +65,7 @@ cdef int will_read(Call call, Outputs* outputs, View* views, int64_t count) exce
 
 cdef int protect_sources(Call call, Outputs* outputs, Options* options) except -1:
     """Copies the sources that an output overlaps, and refuses outputs that overlap each other."""
+    cdef View* source
     cdef int64_t index
     if outputs.leaves == NULL:
         return 0
@@ -74,12 +75,13 @@ cdef int protect_sources(Call call, Outputs* outputs, Options* options) except -
     resolve_aliasing(call, outputs.uses, outputs.use_count, REFUSED)
     for index in range(outputs.use_count):
         if outputs.uses[index].verdict == STAGED:
-            stage(call, <View*>outputs.uses[index].view, outputs.uses[index].view.dtype)
+            source = <View*>outputs.uses[index].view
+            stage(call, source, source.dtype, device_of(source))
     return 0
 
 
 cdef object result_in(Call call, View* result, const Leaf* out):
-    """The array for a result that has its shape, dtype and framework; `out` may be NULL."""
+    """The array for a result that has its shape, dtype and home; `out` may be NULL."""
     if out == NULL:
         return allocate(call, result)
     if not same_shape(result, &out.view):
@@ -115,14 +117,25 @@ cdef object new_structured(object cls, object elements, tuple structure, tuple s
     return value
 
 
-cdef View with_rows(Call call, const View* like, int64_t count, int dtype, int framework) except *:
-    """The shape, dtype and framework of a result that has `count` rows like a view's."""
+cdef View with_rows(Call call, const View* like, int64_t count, int dtype, int home) except *:
+    """The shape, dtype and home of a result that has `count` rows like a view's."""
     cdef View result = View(
-        NULL, new_table(call, like.ndim), NULL, 0, like.ndim, dtype, 0, framework
+        NULL, new_table(call, like.ndim), NULL, 0, like.ndim, dtype, 0, home
     )
     cdef int axis
     for axis in range(like.ndim):
         result.shape[axis] = like.shape[axis] if axis else count
+    return result
+
+
+cdef View stack_of(Call call, const View* row, int64_t count) except *:
+    """The shape, dtype and home of `count` such rows."""
+    cdef View result = row[0]
+    cdef int axis
+    result.ndim += 1
+    result.shape = new_table(call, result.ndim)
+    for axis in range(result.ndim):
+        result.shape[axis] = row.shape[axis - 1] if axis else count
     return result
 
 

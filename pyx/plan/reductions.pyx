@@ -1,5 +1,7 @@
 """Lowers sums of rows, and writes to rows that may repeat."""
 
+from libc.stdint cimport INT64_MAX
+
 from ..core.call cimport new_table, scratch
 from ..core.dtypes cimport (
     COMPLEX64,
@@ -16,9 +18,10 @@ from ..core.dtypes cimport (
     needs_float64,
 )
 from ..core.moves cimport ADD, DST, SRC, Reduction, Segments, start_of
-from ..core.views cimport WEAK, nbytes
-from ..index.groups cimport Groups, group_by_key
-from .lowering cimport add_move, describe_move, lay_out
+from ..core.views cimport GPU, WEAK, device_of, is_contiguous, is_one_element, nbytes, trailing
+from ..index.groups cimport group_by_key, group_side
+from .lowering cimport add_move, describe_move, lay_out, lay_out_scratch, run_moves_since
+from .outputs cimport stack_of
 from .segments cimport broadcast, new_segments
 
 cdef enum:
@@ -50,14 +53,14 @@ cdef int add_reduction(
 ) except -1:
     cdef Reduction* reduction = <Reduction*>scratch(call, sizeof(Reduction))
     cdef int64_t addresses = <int64_t>src_row.data, at
-    if sums.src.index == NULL or sums.src.byte_stride != 1 or sums.unchecked_bound:
+    if sums.src.index == NULL or sums.src.byte_stride != 1 or sums.unchecked_bound or sums.src.gpu_bound:
         addresses |= sums.src.byte_stride
     else:
         for at in range(source_count):
             addresses |= sums.src.index[at]
     reduction[0] = Reduction(
-        sums.count, sums.offsets, starts, source_count, longest, sums.src, sums.dst, sums.divisors,
-        <Move*>scratch(call, sizeof(Move)), total.data,
+        sums.count, sums.offsets, sums.gpu_source_count != 0, starts, source_count, longest,
+        sums.src, sums.dst, sums.divisors, <Move*>scratch(call, sizeof(Move)), total.data,
         addresses % itemsize(component(src_row.dtype)) == 0,
         sums.unchecked_bound - 1, False,
     )
@@ -73,12 +76,13 @@ cdef int add_reduction(
 cdef Sums empty_sums(Call call, int64_t capacity, bint divides) except *:
     """Room for a list of sums whose destinations are byte offsets."""
     cdef Sums sums = Sums(
-        0, new_table(call, capacity + 1), Side(NULL, 1, 0), Side(NULL, 0, 0), NULL, 0
+        0, new_table(call, capacity + 1), Side(NULL, 1, 0, 0), Side(NULL, 0, 0, 0), NULL, 0, 0
     )
     (<int64_t*>sums.offsets)[0] = 0
     sums.dst.index = new_table(call, capacity)
     if divides:
-        sums.divisors = new_table(call, capacity)
+        sums.divisors = new_table(call, capacity + 1)
+        (<int64_t*>sums.divisors)[0] = 0
     return sums
 
 
@@ -86,8 +90,15 @@ cdef inline void append(Sums* sums, int64_t length, int64_t dst, int64_t divisor
     (<int64_t*>sums.offsets)[sums.count + 1] = sums.offsets[sums.count] + length
     (<int64_t*>sums.dst.index)[sums.count] = dst
     if sums.divisors != NULL:
-        (<int64_t*>sums.divisors)[sums.count] = divisor
+        (<int64_t*>sums.divisors)[sums.count + 1] = sums.divisors[sums.count] + divisor
     sums.count += 1
+
+
+cdef Sums sums_of(const Groups* groups, Side dst, int64_t src_byte_stride) noexcept:
+    """A sum for each group, of the source's rows that are its members."""
+    # Members are ours, and so always in range.
+    cdef Side src = Side(groups.members, src_byte_stride, 0, INT64_MAX if groups.gpu_member_count else 0)
+    return Sums(groups.count, groups.offsets, dst, src, NULL, 0, groups.gpu_member_count)
 
 
 cdef int add_sums(
@@ -96,20 +107,53 @@ cdef int add_sums(
     """Adds the moves that write each sum once. They take the call's phase and the next."""
     if sums.count == 0 or dst_row.size == 0:
         return 0
-    cdef int64_t rows = sums.offsets[sums.count], block_count = 0, length, start, target, at
-    cdef View total = dst_row[0], source
     cdef bint is_weak = src_row.flags & WEAK and is_inexact(dst_row.dtype)
+    cdef int dtype = sum_dtype(dst_row.dtype, dst_row.dtype if is_weak else src_row.dtype)
+    cdef int device = device_of(src_row)
+    # A GPU writes its sums from registers, which it can only do to rows laid out as they are.
+    if device == device_of(dst_row) and (device != GPU or (
+        is_contiguous(dst_row)
+        and (effect == NULL or effect.scale == NULL or is_one_element(effect.scale))
+    )):
+        return add_direct_sums(call, sums, dst_row, src_row, dtype, effect)
+
+    cdef View totals = stack_of(call, dst_row, sums.count)
+    lay_out_scratch(call, &totals, dtype, device)
+    cdef View total = trailing(&totals, 1)
+    cdef Segments* rows = new_segments(call, sums.count, NULL)
+    cdef int64_t first = call.move_count, at
+    rows.sides[DST], rows.sides[SRC] = sums.dst, Side(NULL, nbytes(&total), 0, 0)
+    sums.dst = rows.sides[SRC]
+    add_direct_sums(call, sums, &total, src_row, dtype, NULL)
+    for at in range(first, call.move_count):
+        call.moves[at].transform.checks_range = False
+    run_moves_since(call, first)
+    cdef Move* move = add_move(call, dst_row, &total, effect)
+    move.segments = rows
+    move.transform.checks_range &= may_not_fit(dst_row.dtype, src_row.dtype)
+    return 0
+
+
+cdef int add_direct_sums(
+    Call call, Sums sums, const View* dst_row, const View* src_row, int dtype, const Effect* effect
+) except -1:
+    cdef int64_t rows = sums.gpu_source_count or sums.offsets[sums.count]
+    cdef int64_t block_count = 0, length, start, target, at
+    cdef View total = dst_row[0], source
     # Integers need no blocks to agree, and in one phase their range can be checked beforehand.
-    cdef int64_t longest = rows if may_not_fit(dst_row.dtype, src_row.dtype) else BLOCK
-    total.dtype = sum_dtype(dst_row.dtype, dst_row.dtype if is_weak else src_row.dtype)
+    # The GPU's executor makes its own blocks.
+    cdef bint has_blocks = not (may_not_fit(dst_row.dtype, src_row.dtype) or device_of(dst_row))
+    total.dtype = dtype
     lay_out(call, &total)
     # The executor gives each thread a sum of its own; this one stands in for them.
     total.data = <char*>&total
     broadcast(call, src_row, dst_row, &source)
-    for at in range(sums.count):
+    for at in range(sums.count if has_blocks else 0):
         length = sums.offsets[at + 1] - sums.offsets[at]
-        block_count += (length + BLOCK - 1) // BLOCK if length > longest else 0
-    add_reduction(call, sums, NULL, rows, longest, dst_row, &source, &total, effect)
+        block_count += (length + BLOCK - 1) // BLOCK if length > BLOCK else 0
+    add_reduction(
+        call, sums, NULL, rows, BLOCK if has_blocks else rows, dst_row, &source, &total, effect
+    )
     if block_count == 0:
         return 0
 
@@ -124,13 +168,16 @@ cdef int add_sums(
         if length <= BLOCK:
             continue
         target = <int64_t>start_of(&sums.dst, NULL, at)
-        append(&longer, (length + BLOCK - 1) // BLOCK, target, sums.divisors[at] if divides else 1)
+        append(
+            &longer, (length + BLOCK - 1) // BLOCK, target,
+            sums.divisors[at + 1] - sums.divisors[at] if divides else 1,
+        )
         while length > 0:
             block_starts[blocks.count] = start
             append(&blocks, min(length, <int64_t>BLOCK), blocks.count * nbytes(&total), 1)
             start, length = start + BLOCK, length - BLOCK
     blocks.src, blocks.unchecked_bound = sums.src, sums.unchecked_bound
-    longer.src = Side(NULL, nbytes(&total), 0)
+    longer.src = Side(NULL, nbytes(&total), 0, 0)
     add_reduction(call, blocks, block_starts, rows, BLOCK, &partial, &source, &total, NULL)
     call.phase += 1
     add_reduction(call, longer, NULL, block_count, block_count, dst_row, &partial, &total, effect)
@@ -148,12 +195,16 @@ cdef bint is_ascending(const int64_t* index, int64_t count) noexcept:
 
 cdef int add_in_order(
     Call call, Side dst, const View* dst_row, Side src, const View* src_row, int64_t count,
-    const Effect* effect,
+    const Effect* effect, bint is_unique=False,
 ) except -1:
     """Applies source rows one by one to indexed rows, which may repeat."""
     cdef Segments* segments = new_segments(call, count, NULL)
     segments.sides[DST], segments.sides[SRC] = dst, src
     segments.may_repeat = True
+    # A GPU has no order to keep, so it would first look for each row's last source.
+    if device_of(dst_row) == GPU:
+        is_unique = is_unique or count < 2 or (not dst.gpu_bound and is_ascending(dst.index, count))
+        segments.may_repeat = not is_unique
     if count and dst_row.size:
         add_move(call, dst_row, src_row, effect).segments = segments
     return 0
@@ -163,12 +214,19 @@ cdef int add_summed(
     Call call, Side dst, const View* dst_row, Side src, const View* src_row, int64_t count,
     const Effect* effect,
 ) except -1:
-    """Assigns or adds to each indexed row the sum of the source rows that name it."""
+    """Assigns or adds to each indexed row the sum of the source rows that name it.
+
+    Both are on one device. If the index is on the GPU, the source's rows are evenly spaced.
+    """
     cdef int64_t lowest = 0, at
     cdef Groups groups
+    if dst.gpu_bound:
+        group_side(call, &groups, dst, NULL, count, False)
+        dst.index = groups.keys
+        return add_sums(call, sums_of(&groups, dst, src.byte_stride), dst_row, src_row, effect)
     # Wrapping integers give the same total in any order.
     cdef bint order_is_free = effect.action == ADD and dst_row.dtype == src_row.dtype and not (
-        is_inexact(dst_row.dtype) or effect.scale != NULL
+        is_inexact(dst_row.dtype) or effect.scale != NULL or device_of(dst_row)
     )
     if order_is_free or is_ascending(dst.index, count):
         return add_in_order(call, dst, dst_row, src, src_row, count, effect)
@@ -187,6 +245,5 @@ cdef int add_summed(
         groups.keys[at] += lowest
     for at in range(count if src.index != NULL else 0):
         groups.members[at] = src.index[groups.members[at]]
-    dst.index, src.index = groups.keys, groups.members
-    cdef Sums sums = Sums(groups.count, groups.offsets, dst, src, NULL, 0)
-    return add_sums(call, sums, dst_row, src_row, effect)
+    dst.index = groups.keys
+    return add_sums(call, sums_of(&groups, dst, src.byte_stride), dst_row, src_row, effect)

@@ -7,20 +7,25 @@ from cpython.ref cimport Py_DECREF, Py_INCREF, PyTypeObject
 from libc.stdint cimport int64_t
 
 from tensormove import frameworks
-from tensormove.devices import require_cpu
+from tensormove.devices import device_name
 
-from ..core.call cimport begin, hold, new_table
+from ..core.call cimport begin, gpu_use, hold, name_gpu, new_table
 from ..core.dlpack cimport ExchangeTable, Release, exchange_table, export_capsule, export_to
 from ..core.dtypes cimport itemsize, numpy_dtype, parse_dtype
 from ..core.pool cimport pool_allocate, pool_release
 from ..core.views cimport (
     CONJUGATED,
+    CUPY,
     ENCODING,
+    GPU,
+    HOST,
     JAX,
     NEGATED,
+    NO_DEVICE,
     NO_FRAMEWORK,
     NUMPY,
     PADDLE,
+    PYCUDA,
     READ_ONLY,
     SWAPPED,
     TENSORMOVE,
@@ -29,6 +34,7 @@ from ..core.views cimport (
     nbytes,
 )
 from ..read.arrays cimport read_array
+from .gpu_results cimport allocate_on_gpu, share_on_gpu
 from .lowering cimport lay_out
 
 cdef extern from "numpy/arrayobject.h":
@@ -94,7 +100,7 @@ cdef object through_dlpack(
     try:
         if tables[framework] != NULL:
             return export_to(tables[framework], view, owner, release)
-        capsule = export_capsule(view, owner, release, False)
+        capsule = export_capsule(call, view, owner, release, False)
         return adapter(FRAMEWORKS[framework]).from_capsule(capsule)
     except RuntimeError as error:
         raise call.relocated(error) from None
@@ -108,20 +114,22 @@ cdef inline object loader_worker():
 
 
 cdef object allocate(Call call, View* view):
-    """New storage for a view that has its shape, dtype and framework. Fill it, then `deliver`."""
+    """New storage for a view that has its shape, dtype and home. Fill it, then `deliver`."""
     cdef Block block
     lay_out(call, view)
-    if view.framework != TORCH and view.framework != PADDLE:
+    if view.home & GPU:
+        return allocate_on_gpu(call, view)
+    if view.home != TORCH and view.home != PADDLE:
         block = Block.__new__(Block)
         block.nbytes = nbytes(view)
         view.data = block.data = pool_allocate(block.nbytes)
         array = new_ndarray(view, block)
-        if view.framework == JAX:
+        if view.home == JAX:
             if call.jax_results is None:
                 call.jax_pending, call.jax_results = [], {}
             call.jax_pending.append(<object>hold(call, array))
-        return adapter("tensormove").from_numpy(array) if view.framework == TENSORMOVE else array
-    if view.framework == TORCH:
+        return adapter("tensormove").from_numpy(array) if view.home == TENSORMOVE else array
+    if view.home == TORCH:
         if call.shares_results < 0:
             call.shares_results = loader_worker() is not None
         if call.shares_results:
@@ -129,9 +137,9 @@ cdef object allocate(Call call, View* view):
             array = adapter("torch").shared_empty(shape, numpy_dtype(view.dtype))
             read_array(call, array, view)
             return array
-    table_of(view.framework)
+    table_of(view.home)
     view.data = pool_allocate(nbytes(view))
-    return through_dlpack(call, view, view.data, pool_release, view.framework)
+    return through_dlpack(call, view, view.data, pool_release, view.home)
 
 
 cdef object deliver(Call call, object value):
@@ -182,6 +190,10 @@ cdef int check_exportable(Call call, const View* view, object kind) except -1:
 
 cdef object share(Call call, const View* view, object owner, int framework):
     """An array of a framework over a view's memory, which `owner` keeps alive."""
+    if view.home & GPU:
+        return share_on_gpu(call, view, owner, framework)
+    if framework == CUPY or framework == PYCUDA:
+        raise call.error(ValueError, f"{FRAMEWORKS[framework]} cannot view the host's memory")
     if framework == TORCH or framework == PADDLE:
         check_exportable(call, view, ValueError)
         table_of(framework)
@@ -201,10 +213,25 @@ cdef int parse_framework(Call call, object name) except -2:
     return FRAMEWORKS.index(name)
 
 
-cdef int check_device(Call call, object device) except -1:
-    if device is not None:
-        require_cpu(device, call.operator)
-    return 0
+cdef int parse_device(Call call, object name, int framework) except -2:
+    """HOST or GPU if the name or the framework says which, else NO_DEVICE."""
+    cdef int device = NO_DEVICE, required = NO_DEVICE
+    if framework in (NUMPY, JAX, PADDLE, CUPY, PYCUDA):
+        required = GPU if framework == CUPY or framework == PYCUDA else HOST
+    if name is not None:
+        try:
+            kind, _, ordinal = device_name(name).partition(":")
+        except ValueError as error:
+            raise call.relocated(error) from None
+        device = GPU if kind == "cuda" else HOST
+        if required != NO_DEVICE and required != device:
+            raise call.error(ValueError, f"a {FRAMEWORKS[framework]} result cannot be on {name}")
+        if ordinal:
+            name_gpu(call, int(ordinal))
+    device = max(device, required)
+    if device == GPU:
+        gpu_use(call)
+    return device
 
 
 cdef object read_for_sharing(Call call, object value, View* view):
@@ -237,11 +264,11 @@ def to_capsule(value, bint versioned):
     if view.flags & READ_ONLY and not versioned:
         raise call.error(BufferError, "a read-only array needs a consumer of DLPack 1.0 or later")
     Py_INCREF(owner)
-    return export_capsule(&view, <void*>owner, release_object, versioned)
+    return export_capsule(call, &view, <void*>owner, release_object, versioned)
 
 
-def new_array(tuple shape, dtype, str framework, str operator):
-    """An uninitialised array from the pool, but NumPy's in place of JAX's."""
+def new_array(tuple shape, dtype, str framework, str operator, device=None):
+    """An uninitialised array, but NumPy's in place of JAX's."""
     cdef Call call = begin(operator)
     cdef View view
     cdef int axis
@@ -252,5 +279,7 @@ def new_array(tuple shape, dtype, str framework, str operator):
         if view.shape[axis] < 0:
             raise call.error(ValueError, f"expected extents of 0 or more, got {shape}")
     view.dtype = parse_dtype(dtype)
-    view.framework = parse_framework(call, framework)
+    view.home = parse_framework(call, framework)
+    if device is not None and device != "cpu":
+        view.home |= parse_device(call, device, NO_FRAMEWORK)
     return allocate(call, &view)

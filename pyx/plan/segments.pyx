@@ -5,7 +5,7 @@ from libc.string cimport memset
 from ..core.call cimport new_table, reserve_axes, scratch
 from ..core.moves cimport DST, SCALE, SHIFT, Move
 from ..core.views cimport as_tuple, product, trailing
-from .lowering cimport add_move, describe_move
+from .lowering cimport add_move, beside, describe_move
 
 
 cdef int broadcast(Call call, const View* view, const View* like, View* result) except -1:
@@ -53,7 +53,7 @@ cdef int side_along(Call call, Side* side, const View* view, int axes) except -1
             break
         count *= view.shape[axis]
     else:
-        side[0] = Side(NULL, stride, 0)
+        side[0] = Side(NULL, stride, 0, 0)
         return 0
     cdef int64_t* offsets = new_table(call, product(view.shape, axes) + 1)
     offsets[0] = 0
@@ -62,7 +62,7 @@ cdef int side_along(Call call, Side* side, const View* view, int axes) except -1
         for at in range(count, count * view.shape[axis] if view.size else 0):
             offsets[at] = offsets[at - count] + view.byte_strides[axis]
         count *= view.shape[axis]
-    side[0] = Side(offsets, 1, 0)
+    side[0] = Side(offsets, 1, 0, 0)
     return 0
 
 
@@ -78,9 +78,9 @@ cdef int place(Call call, Segments* segments, int operand, const View* view, int
     if segments.offsets == NULL:
         side_along(call, side, view, axes)
     elif axes == 1:
-        side[0] = Side(segments.offsets, view.byte_strides[0], view.byte_strides[0])
+        side[0] = Side(segments.offsets, view.byte_strides[0], view.byte_strides[0], 0)
     else:
-        side[0] = Side(NULL, view.byte_strides[0], view.byte_strides[1])
+        side[0] = Side(NULL, view.byte_strides[0], view.byte_strides[1], 0)
     return 0
 
 
@@ -100,12 +100,12 @@ cdef int add_segments(
         row_effect = effect[0]
         effect = &row_effect
         if effect.scale != NULL:
-            broadcast(call, effect.scale, dst, &operands[0])
+            broadcast(call, beside(call, effect.scale, dst), dst, &operands[0])
             place(call, segments, SCALE, &operands[0], leading_axes)
             operands[0] = trailing(&operands[0], leading_axes)
             row_effect.scale = &operands[0]
         if effect.shift != NULL:
-            broadcast(call, effect.shift, dst, &operands[1])
+            broadcast(call, beside(call, effect.shift, dst), dst, &operands[1])
             place(call, segments, SHIFT, &operands[1], leading_axes)
             operands[1] = trailing(&operands[1], leading_axes)
             row_effect.shift = &operands[1]
@@ -119,7 +119,7 @@ cdef int add_segments(
 cdef int fill_with(Call call, Segments* segments, const View* dst, const View* value) except -1:
     """Makes segments fill up a padded destination with a value, which broadcasts to one row."""
     cdef View row = trailing(dst, 2), stretched
-    broadcast(call, value, &row, &stretched)
+    broadcast(call, beside(call, value, dst), &row, &stretched)
     segments.width = dst.shape[1]
     segments.filler = <Move*>scratch(call, sizeof(Move))
     return describe_move(call, segments.filler, &row, &stretched, NULL)

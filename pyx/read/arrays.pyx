@@ -10,23 +10,30 @@ import numpy as np
 from tensormove import frameworks
 from tensormove.errors import GradientError
 
-from ..core.call cimport hold, reserve_axes
+from ..core.call cimport gpu_use, hold, reserve_axes
 from ..core.dlpack cimport DLTensor, read_capsule, read_dltensor
 from ..core.dtypes cimport NO_DTYPE, from_type_number
 from ..core.views cimport (
     CONJUGATED,
+    CUPY,
+    GPU,
+    HOST,
     MAX_RANK,
     NEGATED,
     PADDLE,
+    PYCUDA,
     READ_ONLY,
     SWAPPED,
     TENSORMOVE,
     TORCH,
+    framework_of,
 )
+from .gpu_arrays cimport note_unknown_stream, read_cuda_interface, read_gpu_array
 from .roles cimport (
     DENSE,
     FROM_CAPSULE,
     FROM_EXCHANGE_TABLE,
+    FROM_GPU_ARRAY,
     FROM_NDARRAY,
     FROM_OTHER_VALUE,
     type_info,
@@ -74,6 +81,7 @@ cdef int read_ndarray(Call call, cnp.ndarray array, View* view) except -1:
     view.data = cnp.PyArray_BYTES(array)
     view.size = size
     view.dtype = dtype
+    view.home = HOST
     view.flags = (0 if cnp.PyArray_ISWRITEABLE(array) else READ_ONLY) | (
         0 if cnp.PyArray_ISNOTSWAPPED(array) else SWAPPED
     )
@@ -81,11 +89,14 @@ cdef int read_ndarray(Call call, cnp.ndarray array, View* view) except -1:
 
 
 cdef object through_protocols(Call call, object value):
-    """A DLPack capsule or a NumPy array that shows the memory of any other dense value."""
+    """A DLPack capsule, a CUDA array interface or a NumPy array that shows any other dense value."""
     if PyCapsule_CheckExact(value):
         return value
     if isinstance(value, np.ndarray):
         raise TypeError("a masked array would lose its mask; pass `.filled()` or `.data`")
+    interface = getattr(value, "__cuda_array_interface__", None)
+    if interface is not None:
+        return dict(interface)
     if hasattr(value, "__dlpack__"):
         try:
             return value.__dlpack__(max_version=(1, 1))
@@ -108,6 +119,10 @@ cdef int read_converted(Call call, object value, TypeInfo info, View* view) exce
         raise call.relocated(error) from error
     if PyCapsule_CheckExact(other):
         hold(call, read_capsule(call, other, view))
+        if view.home & GPU and info.framework != TORCH:
+            note_unknown_stream(call)
+    elif type(other) is dict:
+        read_cuda_interface(call, value, other, view)
     else:
         read_array(call, <object>hold(call, other), view)
     return 0
@@ -145,6 +160,11 @@ cdef bint try_read_array(Call call, object value, TypeInfo info, View* view) exc
         except RuntimeError as error:
             raise call.relocated(error) from None
         read_dltensor(call, &tensor, view)
+        if view.home & GPU and info.framework == PADDLE:
+            hold(call, read_capsule(call, value.__dlpack__(stream=1), view))
+            note_unknown_stream(call)
+    elif info.reader == FROM_GPU_ARRAY:
+        read_gpu_array(call, value, view)
     else:
         read_converted(call, value, info, view)
     if flags:
@@ -153,7 +173,11 @@ cdef bint try_read_array(Call call, object value, TypeInfo info, View* view) exc
         view.flags |= (NEGATED if flags & IS_NEGATED else 0) | (
             CONJUGATED if flags & IS_CONJUGATED else 0
         )
-    view.framework = info.framework
+    view.home = info.framework | view.home & GPU
+    if view.home & GPU:
+        gpu_use(call).arrays.append(value)
+        if info.framework in (TORCH, CUPY, PYCUDA):
+            call.gpu.frameworks |= 1 << info.framework
     return True
 
 
@@ -167,7 +191,7 @@ cdef int read_array(Call call, object value, View* view) except -1:
 
 cdef int mark_written(Call call, object value, const View* view) except -1:
     """Notes a destination whose framework must hear of the write, to guard its backward pass."""
-    cdef int framework = view.framework
+    cdef int framework = framework_of(view.home)
     if framework == TENSORMOVE:
         value = value._source
         framework = type_info(value).framework

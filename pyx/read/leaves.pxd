@@ -28,6 +28,7 @@ cdef int read_number(Call call, object number, int target, View* view) except -1
 cdef object describe_leaf(const Leaf* leaf)
 cdef str desc_kind(const Leaf* leaf)
 cdef str kind_name(const Leaf* leaf)
+cdef str device_name(Call call, const View* view)
 
 
 cdef inline bint has_data(const Leaf* leaf) noexcept:

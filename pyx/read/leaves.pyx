@@ -22,7 +22,7 @@ from ..core.dtypes cimport (
     numpy_dtype,
     parse_dtype,
 )
-from ..core.views cimport NUMPY, READ_ONLY, WEAK, as_tuple
+from ..core.views cimport GPU, IMPLIED, NUMPY, READ_ONLY, WEAK, as_tuple, framework_of
 from .arrays cimport read_array, try_read_array, type_name
 from .roles cimport (
     DENSE,
@@ -49,7 +49,7 @@ cdef int read_structured(Call call, object value, Leaf* leaf) except -1:
         read_array(call, <object>hold(call, value.indices), &leaf.view)
         leaf.view.data = <char*>&one
         leaf.view.dtype = FLOAT32
-        leaf.view.flags = READ_ONLY
+        leaf.view.flags = READ_ONLY | IMPLIED
         leaf.view.byte_strides[0] = 0
     else:
         read_array(call, elements, &leaf.view)
@@ -177,6 +177,11 @@ cdef str kind_name(const Leaf* leaf):
     return "a dense array" if leaf.role == DENSE else type_name(<object>leaf.value)
 
 
+cdef str device_name(Call call, const View* view):
+    """An empty array that came through the CUDA array interface has no address to tell its GPU."""
+    return f"cuda:{max(call.gpu.ordinal, 0)}" if view.home & GPU else "cpu"
+
+
 def describe_value(value, str operator, target=None, str name=""):
     """The description of a leaf; None for text. A number is typed to suit the `target` dtype."""
     cdef Call call = begin(operator)
@@ -194,7 +199,7 @@ def describe_value(value, str operator, target=None, str name=""):
 
 
 def layout_of(value, str operator, str argument):
-    """A dense value's shape, dtype, byte strides, address and framework."""
+    """A dense value's shape, dtype, byte strides, address, framework and device."""
     cdef Call call = begin(operator)
     cdef View view
     name = argument.encode()
@@ -206,5 +211,6 @@ def layout_of(value, str operator, str argument):
         numpy_dtype(view.dtype),
         as_tuple(view.byte_strides, view.ndim),
         <size_t>view.data,
-        frameworks.NAMES[view.framework],
+        frameworks.NAMES[framework_of(view.home)],
+        device_name(call, &view),
     )

@@ -51,7 +51,7 @@ cdef bint read_plain_list(Call call, object numbers, View* view) except -1:
     view.data = <char*>items
     view.shape[0] = view.size = count
     view.byte_strides[0] = sizeof(int64_t)
-    view.flags, view.framework = UNTYPED, NUMPY
+    view.flags, view.home = UNTYPED, NUMPY
     return at == count
 
 

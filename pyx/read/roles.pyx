@@ -14,7 +14,8 @@ import numpy as np
 from tensormove import frameworks
 
 from ..core.dlpack cimport exchange_table
-from ..core.views cimport JAX, NUMPY, PADDLE, TENSORMOVE, TORCH
+from ..core.views cimport CUPY, JAX, NUMPY, PADDLE, PYCUDA, TENSORMOVE, TORCH
+from ..gpu.arrays cimport GpuArray
 from .libtorch cimport find_libtorch
 
 cdef enum:
@@ -48,7 +49,7 @@ cdef classify_framework_array(TypeInfo info, cls, int framework):
     info.framework = framework
     adapter = frameworks.adapter(frameworks.NAMES[framework])
     if framework == JAX:
-        info.reader, info.convert = FROM_OTHER_VALUE, adapter.to_numpy
+        info.reader, info.convert = FROM_OTHER_VALUE, adapter.to_readable
         return
     if framework == TORCH:
         if adapter.is_wrapper(cls):
@@ -79,13 +80,21 @@ cdef TypeInfo classify(cls):
         classify_framework_array(info, cls, PADDLE)
     elif cls.__module__.startswith("jax") and hasattr(cls, "__dlpack__"):
         classify_framework_array(info, cls, JAX)
+    elif cls is GpuArray:
+        info.reader, info.framework = FROM_GPU_ARRAY, TENSORMOVE
+    elif derives_from(cls, "cupy", "ndarray"):
+        info.framework = CUPY
+    elif derives_from(cls, "pycuda.gpuarray", "GPUArray"):
+        info.framework = PYCUDA
     elif frameworks.wrapper_for(cls) is not None:
         info.role = FOREIGN
     elif issubclass(cls, Mapping):
         info.role = DICT if cls is dict else MAPPING
     elif issubclass(cls, (list, tuple)):
         info.role = SEQUENCE
-    elif dataclasses.is_dataclass(cls) and not hasattr(cls, "__dlpack__"):
+    elif dataclasses.is_dataclass(cls) and not (
+        hasattr(cls, "__dlpack__") or hasattr(cls, "__cuda_array_interface__")
+    ):
         info.role = DATACLASS
         info.field_names = tuple([field.name for field in dataclasses.fields(cls)])
     return info

@@ -6,16 +6,17 @@ from tensormove.registry.modes import ArgType
 
 from ..core.call cimport Call, begin, locate
 from ..core.dtypes cimport NO_DTYPE, numpy_dtype, parse_dtype
-from ..core.views cimport CONJUGATED, NEGATED, NUMPY, READ_ONLY, View, as_tuple
+from ..core.views cimport CONJUGATED, NEGATED, NUMPY, READ_ONLY, View, as_tuple, framework_of
 from ..plan.results cimport read_for_sharing, share
 from ..read.arrays cimport type_name
-from ..read.leaves cimport Leaf, desc_kind, has_data, read_leaf
+from ..read.leaves cimport Leaf, desc_kind, device_name, has_data, read_leaf
 from ..read.roles cimport RAGGED, SPARSE_MATRIX
 
 from tensormove import frameworks
 
 from ..ops.copies import assign
 from ..ops.inplace import add_to, copy_to
+from ..plan.gpu_results import cuda_interface
 
 cdef dict MODES = {mode.value: mode for mode in ArgType}
 cdef object ADD_TO = ArgType.ADD_TO
@@ -30,7 +31,7 @@ cdef class BufferArg:
     cdef readonly object dtype
     cdef readonly int lod_level
     cdef readonly object mode
-    cdef readonly str framework
+    cdef readonly str framework, device
     cdef object elements
     cdef bint is_input
 
@@ -43,8 +44,12 @@ cdef class BufferArg:
         return new_arg("BufferArg.of", "value", value, mode, False)
 
     @property
-    def device(self):
-        return "cpu"
+    def __cuda_array_interface__(self):
+        """The elements on a GPU, as `numpy` shows them on the host."""
+        if self.device == "cpu" or self.elements is None:
+            raise AttributeError("only elements on a GPU have a __cuda_array_interface__")
+        interface = cuda_interface(self.elements)
+        return interface | {"data": (interface["data"][0], interface["data"][1] or self.is_input)}
 
     cdef object read(self, Call call, View* view):
         if self.elements is None:
@@ -99,6 +104,8 @@ cdef class BufferArg:
     cdef object index_array(self, array):
         cdef Call call = begin("BufferArg")
         cdef View view
+        if self.device != "cpu":
+            array = assign(array, framework="numpy")
         owner = read_for_sharing(call, array, &view)
         view.flags |= READ_ONLY
         return share(call, &view, owner, NUMPY)
@@ -166,7 +173,8 @@ cpdef BufferArg new_arg(str operator, str argument, value, mode, bint is_input):
     arg.shape = as_tuple(leaf.shape, leaf.ndim)
     arg.dtype = numpy_dtype(leaf.view.dtype)
     arg.lod_level = leaf.lod_level
-    arg.framework = frameworks.NAMES[leaf.view.framework]
+    arg.framework = frameworks.NAMES[framework_of(leaf.view.home)]
+    arg.device = device_name(call, &leaf.view)
     arg.is_input = is_input
     return arg
 

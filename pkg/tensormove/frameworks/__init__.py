@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 # In the order of the enum in pyx/core/views.pxd.
-NAMES = ("numpy", "torch", "jax", "paddle", "tensormove")
+NAMES = ("numpy", "torch", "jax", "paddle", "tensormove", "cupy", "pycuda")
 
 # The ragged and sparse classes of other libraries: adapter, module, class names.
 _FOREIGN_CLASSES = (

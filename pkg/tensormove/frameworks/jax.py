@@ -6,13 +6,13 @@ import jax
 import numpy as np
 
 
-def to_numpy(array: Any) -> Any:
+def to_readable(array: Any) -> Any:
+    """A NumPy view of an array on the CPU, and a DLPack capsule of any other."""
     if isinstance(array, jax.core.Tracer):
         raise TypeError("a JAX tracer has no storage; call this outside jit, grad and vmap")
-    platforms = {device.platform for device in array.devices()}
-    if platforms != {"cpu"}:
-        raise ValueError(f"expected an array on the CPU, got one on {', '.join(platforms)}")
-    return np.asarray(array)
+    if all(device.platform == "cpu" for device in array.devices()):
+        return np.asarray(array)
+    return array.__dlpack__()
 
 
 def from_numpy(array: Any) -> Any:

@@ -2,4 +2,5 @@
 
 from ..values.tensor import Tensor
 
+# Takes a NumPy array, or its counterpart on a GPU.
 from_numpy = Tensor._over

@@ -1,6 +1,7 @@
 """PyTorch's arrays: what DLPack does not cover."""
 
 import ctypes
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import torch
 from .._native.ops.copies import tensor_move
 from .._native.plan.results import view_as
 from ..dtypes import DType
+from ..values.arrays import as_numpy
 from ..values.ragged import LoDTensor
 from ..values.sparse import SelectedRows, SparseMatrix
 
@@ -19,7 +21,8 @@ get_worker_info = torch.utils.data.get_worker_info
 bump_versions = torch._C._increment_version
 # Unlike `__dlpack__`, these take tensors that require grad.
 to_capsule = torch.utils.dlpack.to_dlpack
-from_capsule = torch.utils.dlpack.from_dlpack
+from_capsule = from_gpu_tensor = torch.utils.dlpack.from_dlpack
+current_gpu = torch.cuda.current_device
 
 _PROBES = {
     "is_neg": "_ZN2at6native6is_negERKNS_6TensorE",
@@ -79,8 +82,20 @@ def forbid_resizing(tensor: Any) -> None:
     torch.empty(0, dtype=torch.uint8, device="cpu").set_(tensor.untyped_storage()).numpy()
 
 
+@functools.cache
 def to_dtype(dtype: DType) -> Any:
     return getattr(torch, dtype.name)
+
+
+def current_stream(ordinal: int) -> int:
+    # A tenth of the cost of `torch.cuda.current_stream`, and what Triton's launcher calls too.
+    return int(torch._C._cuda_getCurrentRawStream(ordinal)) if torch.cuda.is_initialized() else 0
+
+
+def gpu_empty(shape: tuple[int, ...], dtype: DType, ordinal: int) -> Any:
+    if not torch.backends.cuda.is_built():
+        raise RuntimeError(f"a torch result on cuda:{ordinal} needs a build of PyTorch with CUDA")
+    return torch.empty(shape, dtype=to_dtype(dtype), device=ordinal)
 
 
 def shared_empty(shape: tuple[int, ...], dtype: DType) -> Any:
@@ -161,7 +176,7 @@ def from_ragged(ragged: LoDTensor) -> Any:
 
 def from_rows(rows: SelectedRows) -> Any:
     rows = SelectedRows(rows.rows, _as_tensor(rows.value), rows.height)
-    numbers = rows.rows.numpy()
+    numbers = as_numpy(rows.rows)
     is_merged = bool((numbers[1:] > numbers[:-1]).all())
     return torch.sparse_coo_tensor(
         rows.rows[None], rows.value, rows.shape, is_coalesced=is_merged, check_invariants=False

@@ -13,7 +13,7 @@ from .._native.plan.aliasing import may_overlap, note_write
 from .._native.plan.results import new_array
 from .._native.values.buffer_args import BufferArg, new_arg
 from ..frameworks import adapter
-from ..values.arrays import as_array, as_numpy
+from ..values.arrays import as_array, as_numpy, layout
 from .context import EMPTY_VAR, Output, RuntimeContext
 from .desc import VarDesc
 from .inference import pack_outputs
@@ -25,7 +25,7 @@ Variables = Mapping[str, Sequence[tuple[str, Any]]]
 _VALUE = attrgetter("value")
 
 
-def _allocate(operator: str, output: Output, framework: str) -> Any:
+def _allocate(operator: str, output: Output, framework: str, device: str) -> Any:
     shape, source = output.shape, output.structure_of
     if shape is None or -1 in shape or output.dtype is None:
         raise ValueError(
@@ -33,7 +33,7 @@ def _allocate(operator: str, output: Output, framework: str) -> Any:
             f"exists, but gave {shape} and {output.dtype}"
         )
     if output.kind == "tensor":
-        return new_array(shape, output.dtype, framework, operator)
+        return new_array(shape, output.dtype, framework, operator, device)
     if source is None or (source.kind, source.lod_level) != (output.kind, output.lod_level):
         raise ValueError(
             f"{operator}: {output.name}: a {output.kind} output takes its structure from an "
@@ -47,9 +47,11 @@ def _allocate(operator: str, output: Output, framework: str) -> Any:
         )
     value = source.value
     count = shape[0] if source.kind == "lod_tensor" else len(value._structure[-1])
-    elements = new_array((count, *shape[fixed_axes:]), output.dtype, framework, operator)
-    index_framework: Any = framework if framework in ("torch", "paddle") else "numpy"
-    return value._like(elements, assign(value._structure, framework=index_framework))
+    elements = new_array((count, *shape[fixed_axes:]), output.dtype, framework, operator, device)
+    index_framework: Any = "numpy" if framework in ("jax", "tensormove") else framework
+    if device != "cpu":
+        index_framework = layout(elements).framework
+    return value._like(elements, assign(value._structure, framework=index_framework, device=device))
 
 
 def _elements(arg: BufferArg) -> Any:
@@ -138,8 +140,8 @@ def run_kernel(
         inputs[slot] = named if type(found) is list else tuple(named)
     context = RuntimeContext(schema, inputs, attrs, output_names)
     outputs = context._infer()
-    kernel = schema.kernel_for("cpu", first.dtype if first else None)
-    framework = first.framework if first else "numpy"
+    framework, device = (first.framework, first.device) if first else ("numpy", "cpu")
+    kernel = schema.kernel_for(device.partition(":")[0], first.dtype if first else None)
 
     given = _destinations(operator, outputs, out, mode) if out else {}
     input_args, output_args, results = {}, {}, {}
@@ -153,7 +155,7 @@ def run_kernel(
         # An unwanted output is scratch space, so that a kernel need not ask which are wanted.
         for output in () if args else described:
             if output.name != EMPTY_VAR or output.shape is not None:
-                value = _allocate(operator, output, framework)
+                value = _allocate(operator, output, framework, device)
                 args.append(new_arg(operator, slot, value, "assign", False))
         results[slot] = list(map(_VALUE, args))
         if has_lists and slot in context._set_as_lists:
@@ -162,7 +164,7 @@ def run_kernel(
             output_args[slot] = _bare(args)
 
     kernel(input_args, output_args, **attrs)
-    for slot in results.keys() - given.keys() if framework == "jax" else ():
+    for slot in results.keys() - given.keys() if (framework, device) == ("jax", "cpu") else ():
         results[slot] = list(map(_to_jax, results[slot]))
     return results
 
@@ -191,7 +193,8 @@ def _call_builtin(schema: Schema, args: Any, kwargs: dict[str, Any], out: Any, m
     if mode == "assign" and "out" in schema.optional:
         return schema.function(*args, out=out, **kwargs)
     write = copy_to if mode == "assign" else add_to
-    return write(out, schema.function(*args, **kwargs), casting=kwargs.get("casting", "same_kind"))
+    shared = {name: kwargs[name] for name in ("casting", "stream") if name in kwargs}
+    return write(out, schema.function(*args, **kwargs), **shared)
 
 
 def call(name: str, /, *args: Any, out: Any = None, mode: str = "assign", **kwargs: Any) -> Any:

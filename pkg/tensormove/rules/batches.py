@@ -9,8 +9,9 @@ from ..registry.context import InferContext
 from ..registry.desc import Shape, extents_agree, shapes_agree
 from ..registry.schema import Attr, builtin
 from .common import (
+    VALIDATE,
     AFFINE,
-    CASTING,
+    EVERY_OPERATOR,
     NEW_VALUE,
     at_least,
     broadcasts_to,
@@ -68,7 +69,7 @@ def _picked_shape(ctx: InferContext, slot: str) -> Shape:
 
 @builtin(
     ("src", "index", "out"),
-    {**AFFINE, **NEW_VALUE},
+    {**AFFINE, **NEW_VALUE, **VALIDATE},
     optional=("out",),
     trees=("src", "out"),
     optional_lists=("index",),
@@ -92,7 +93,7 @@ def take(ctx: InferContext) -> None:
 
 @builtin(
     ("dst", "index", "src"),
-    {"mode": Attr(one_of("assign", "add"), "assign"), **CASTING},
+    {"mode": Attr(one_of("assign", "add"), "assign"), **EVERY_OPERATOR, **VALIDATE},
     trees=("dst", "src"),
     optional_lists=("index",),
 )

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import frameworks
 from .._native.read.leaves import describe_value
-from ..devices import device_name
+from ..devices import device_name, stream_handle
 from ..dtypes import DType, as_dtype, conversion_loss, is_inexact, is_integer
 from ..registry.context import InferContext
 from ..registry.desc import Shape, VarDesc, extents_agree, shapes_agree
@@ -57,14 +57,18 @@ def operand(value: Any) -> VarDesc:
 
 
 SPARSE_KINDS = ("selected_rows", "sparse_matrix")
-CASTING = {"casting": Attr(one_of("same_kind", "unsafe"), "same_kind")}
+EVERY_OPERATOR = {
+    "casting": Attr(one_of("same_kind", "unsafe"), "same_kind"),
+    "stream": Attr(stream_handle, None),
+}
+VALIDATE = {"validate": Attr(bool, True)}
 SCALE = {"scale": Attr(operand, None)}
 AFFINE = {**SCALE, "shift": Attr(operand, None)}
 NEW_VALUE = {
     "dtype": Attr(_dtype_request, None),
     "device": Attr(device_name, None),
     "framework": Attr(one_of(*frameworks.NAMES), None),
-    **CASTING,
+    **EVERY_OPERATOR,
 }
 
 

@@ -7,8 +7,9 @@ from ..dtypes import is_narrow_float
 from ..registry.context import InferContext
 from ..registry.schema import Attr, builtin
 from .common import (
+    VALIDATE,
     AFFINE,
-    CASTING,
+    EVERY_OPERATOR,
     SCALE,
     SPARSE_KINDS,
     broadcasts_to,
@@ -51,17 +52,17 @@ def _elementwise(ctx: InferContext) -> None:
     same_as_dst(ctx)
 
 
-@builtin(_PAIR, {**AFFINE, **CASTING}, trees=_PAIR)
+@builtin(_PAIR, {**AFFINE, **EVERY_OPERATOR, **VALIDATE}, trees=_PAIR)
 def copy_to(ctx: InferContext) -> None:
     _elementwise(ctx)
 
 
-@builtin(_PAIR, {**SCALE, **CASTING}, trees=_PAIR)
+@builtin(_PAIR, {**SCALE, **EVERY_OPERATOR, **VALIDATE}, trees=_PAIR)
 def add_to(ctx: InferContext) -> None:
     _elementwise(ctx)
 
 
-@builtin(_PAIR, {"weight": Attr(_weight), **CASTING}, trees=_PAIR)
+@builtin(_PAIR, {"weight": Attr(_weight), **EVERY_OPERATOR}, trees=_PAIR)
 def lerp_to(ctx: InferContext) -> None:
     _elementwise(ctx)
     dtype = ctx.input_dtype("dst")

@@ -4,6 +4,7 @@ from ..dtypes import DType, is_inexact
 from ..registry.context import InferContext
 from ..registry.schema import Attr, builtin
 from .common import (
+    VALIDATE,
     NEW_VALUE,
     at_least,
     common_shape,
@@ -21,7 +22,7 @@ from .common import (
 _REDUCE = {"reduce": Attr(one_of("sum", "mean"), "sum")}
 
 
-@builtin(("x",), NEW_VALUE, optional_lists=("x",))
+@builtin(("x",), {**NEW_VALUE, **VALIDATE}, optional_lists=("x",))
 def merge_rows(ctx: InferContext) -> None:
     require_kind(ctx, "x", "selected_rows")
     ctx.set_output_kind("out", "selected_rows")
@@ -38,7 +39,7 @@ def _pooled_dtype(ctx: InferContext, slot: str) -> DType | None:
     return dtype
 
 
-@builtin(("table", "ids"), {**_REDUCE, **NEW_VALUE})
+@builtin(("table", "ids"), {**_REDUCE, **NEW_VALUE, **VALIDATE})
 def lookup(ctx: InferContext) -> None:
     require_kind(ctx, "table", "tensor")
     shape = with_rows(require_rank(ctx, "table", 1), -1)
@@ -46,7 +47,7 @@ def lookup(ctx: InferContext) -> None:
     ctx.set_output_lod_level("out", ctx.input_lod_level("ids") - 1)
 
 
-@builtin(("grad", "ids"), {"height": Attr(at_least(0)), **_REDUCE, **NEW_VALUE})
+@builtin(("grad", "ids"), {"height": Attr(at_least(0)), **_REDUCE, **NEW_VALUE, **VALIDATE})
 def lookup_grad(ctx: InferContext) -> None:
     require_kind(ctx, "grad", "tensor", "lod_tensor")
     shape = with_rows(require_rank(ctx, "grad", 1), ctx.attrs["height"])
@@ -54,7 +55,7 @@ def lookup_grad(ctx: InferContext) -> None:
     set_result(ctx, "out", shape, _pooled_dtype(ctx, "grad"))
 
 
-@builtin(("x",), NEW_VALUE)
+@builtin(("x",), {**NEW_VALUE, **VALIDATE})
 def to_dense(ctx: InferContext) -> None:
     require_kind(ctx, "x", "selected_rows", "sparse_matrix", "tensor")
     set_result(ctx, "out", ctx.input_dim("x"), converted_dtype(ctx, "x"))

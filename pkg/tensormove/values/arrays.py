@@ -21,6 +21,7 @@ class Layout(NamedTuple):
     strides: tuple[int, ...]
     data_ptr: int
     framework: str
+    device: str
 
 
 def layout(array: Array, operator: str = "", argument: str = "data") -> Layout:
@@ -33,27 +34,35 @@ def as_array(value: Any) -> Array:
 
 
 def as_numpy(array: Array) -> Any:
-    return array if type(array) is np.ndarray else view_as(array, "numpy")
+    """A view of an array on the host, and a copy of one on a GPU."""
+    if type(array) is np.ndarray:
+        return array
+    if layout(array).device == "cpu":
+        return view_as(array, "numpy")
+    return tensor_move(array.detach() if hasattr(array, "detach") else array, framework="numpy")
 
 
 def like(index_array: Array, numbers: Any) -> Array:
-    """A NumPy array of indices, in the framework of another index array."""
+    """A NumPy array of indices, in the framework and on the device of another index array."""
     if isinstance(index_array, np.ndarray):
         return numbers
-    return view_as(numbers, layout(index_array).framework)
+    *_, framework, device = layout(index_array)
+    if device == "cpu":
+        return view_as(numbers, framework)
+    return tensor_move(numbers, framework=framework, device=device)
 
 
 def sliceable(array: Array) -> Array:
-    """The array itself if it belongs to a framework, else a NumPy view of its buffer."""
+    """The array itself if it belongs to a framework, else NumPy's view of it, or on a GPU ours."""
     if isinstance(array, np.ndarray) or layout(array).framework != "numpy":
         return array
-    return view_as(array, "numpy")
+    return view_as(array, "numpy" if layout(array).device == "cpu" else "tensormove")
 
 
 def pinned(array: Array) -> Array:
     """The array in memory that PyTorch has page-locked. JAX's go to a GPU their own way."""
-    framework = layout(array).framework
-    if framework == "jax":
+    *_, framework, device = layout(array)
+    if framework == "jax" or device != "cpu":
         return array
     if framework == "torch":
         return array.pin_memory()
@@ -62,10 +71,10 @@ def pinned(array: Array) -> Array:
 
 def shared(array: Array) -> Array:
     """The array in memory that forked processes share. JAX's cannot change, so they stay."""
-    shape, dtype, _, _, framework = layout(array)
+    shape, dtype, _, _, framework, device = layout(array)
     if framework == "torch":
         return array.share_memory_()
-    if framework == "jax":
+    if framework == "jax" or device != "cpu":
         return array
     size = int(np.prod(shape))
     memory = mmap.mmap(-1, max(size * dtype.itemsize, 1))

@@ -31,7 +31,7 @@ def _portable(argument: Any) -> Any:
     if isinstance(argument, np.ndarray) and argument.dtype.isbuiltin == 2:
         bits = argument.view(f"u{argument.itemsize}")
         return _Call(np.ndarray.view, (bits, argument.dtype))
-    if not hasattr(argument, "untyped_storage") or argument.requires_grad:
+    if not hasattr(argument, "untyped_storage") or argument.requires_grad or argument.is_cuda:
         return argument
     is_plain = argument.is_contiguous() and not (argument.is_conj() or argument.is_neg())
     array = Tensor(argument if is_plain else tensor_move(argument))._numpy()
@@ -40,8 +40,8 @@ def _portable(argument: Any) -> Any:
 
 def out_of_band(reduced: tuple[Any, ...], protocol: Any) -> tuple[Any, ...]:
     """Adapts the result of a value's `__reduce__` to a protocol."""
-    constructor, arguments = reduced
-    return (constructor, tuple(map(_portable, arguments))) if protocol >= 5 else reduced
+    constructor, arguments, *state = reduced
+    return (constructor, tuple(map(_portable, arguments)), *state) if protocol >= 5 else reduced
 
 
 class Picklable:

@@ -42,7 +42,7 @@ class LoDTensor(Structured):
         found = layout(data, "LoDTensor")
         if not found.shape:
             raise ValueError("LoDTensor: data: expected at least one axis, got shape ()")
-        reader = IndexReader("LoDTensor", found.framework)
+        reader = IndexReader("LoDTensor", found.framework, found.device)
         name, read = "offsets", reader.offsets
         if offsets is None:
             name, read = "lengths", reader.offsets_from_lengths  # type: ignore[assignment]
@@ -162,7 +162,7 @@ class Padded(Structured):
         if len(found.shape) < 2:
             raise ValueError(f"Padded: data: expected at least two axes, got shape {found.shape}")
         count, width = found.shape[1::-1] if time_major else found.shape[:2]
-        lengths = IndexReader("Padded", found.framework).lengths(lengths, "lengths", width)
+        lengths = IndexReader("Padded", found.framework, found.device).lengths(lengths, "lengths", width)
         if len(lengths) != count:
             raise ValueError(f"Padded: lengths: expected {count}, got {len(lengths)}")
         self._elements, self._structure = data, (lengths,)

@@ -9,7 +9,7 @@ import numpy as np
 from .._native.index.tables import IndexReader
 from ..dtypes import DType
 from ..frameworks import adapter
-from .arrays import Array, as_array, as_numpy, layout, sliceable
+from .arrays import Array, as_array, as_numpy, layout, like, sliceable
 from .structured import Structured
 
 
@@ -34,7 +34,7 @@ class SelectedRows(Structured):
         value = as_array(value)
         found = layout(value, "SelectedRows", "value")
         height = _extent(height, "SelectedRows: height")
-        rows = IndexReader("SelectedRows", found.framework).indices(rows, "rows", height)
+        rows = IndexReader("SelectedRows", found.framework, found.device).indices(rows, "rows", height)
         if found.shape[:1] != (len(rows),):
             raise ValueError(
                 f"SelectedRows: value: expected {len(rows)} rows, got shape {found.shape}"
@@ -97,7 +97,7 @@ class SparseMatrix(Structured):
             found = layout(as_array(indices), "SparseMatrix", "indices")
         else:
             found = layout(values, "SparseMatrix", "values")
-        reader = IndexReader("SparseMatrix", found.framework)
+        reader = IndexReader("SparseMatrix", found.framework, found.device)
         indices = reader.indices(indices, "indices", minor, keeps_int32=True)
         indptr = reader.offsets(indptr, "indptr", len(indices), keeps_int32=True)
         if len(indptr) != major + 1:
@@ -166,7 +166,7 @@ class SparseMatrix(Structured):
         return adapter("torch").from_matrix(self)
 
     def _with_values(self) -> tuple[Array, Array, Array]:
-        ones = np.ones(self.nnz, self.dtype) if self.values is None else None
+        ones = like(self.indices, np.ones(self.nnz, self.dtype)) if self.values is None else None
         return self.indptr, self.indices, self.values if ones is None else ones
 
     def _canonical(self) -> "SparseMatrix":
@@ -194,7 +194,7 @@ class SparseMatrix(Structured):
         entries = slice(int(indptr[0]), int(indptr[-1]))
         values = None if self.values is None else sliceable(self.values)[entries]
         shape = (stop - start, self.shape[1])
-        return SparseMatrix(indptr - indptr[0], self.indices[entries], values, shape)
+        return SparseMatrix(indptr - indptr[0], sliceable(self.indices)[entries], values, shape)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (*self._structure, self._elements, *self._settings)

@@ -42,7 +42,7 @@ class Structured(Picklable):
 
     @property
     def device(self) -> str:
-        return "cpu"
+        return layout(self._structure[0] if self._elements is None else self._elements).device
 
     def pin_memory(self) -> Self:
         """A copy in page-locked memory. A `DataLoader` with `pin_memory=True` calls this."""

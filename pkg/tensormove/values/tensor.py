@@ -1,20 +1,24 @@
 """`Tensor`: one face for a dense array of any framework."""
 
+import math
 import operator
 from collections.abc import Iterable
 from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
+from .._native.gpu.memory import PinnedMemory
 from .._native.ops.copies import tensor_move
+from .._native.plan.gpu_results import cuda_interface, export_on
 from .._native.plan.results import new_array, to_capsule, view_as
-from ..devices import require_cpu
-from ..dtypes import DType
+from ..devices import LEGACY_STREAM, current_gpu, device_name, stream_handle
+from ..dtypes import DType, as_dtype
 from ..frameworks import adapter
-from .arrays import Array, as_array, layout, pinned, shared, sliceable
+from .arrays import Array, as_array, as_numpy, layout, pinned, shared, sliceable
 from .pickling import Picklable
 
-_DLPACK_CPU = (1, 0)
+_DLPACK_CPU, _DLPACK_CUDA = 1, 2
+_UNORDERED = -1
 
 
 class Tensor(Picklable):
@@ -28,12 +32,13 @@ class Tensor(Picklable):
     _source: Array
 
     def __init__(self, value: Array) -> None:
-        value = value._source if isinstance(value, Tensor) else as_array(value)
+        value = as_array(value)
         # A capsule can be read only once.
         if type(value).__name__ == "PyCapsule":
-            value = view_as(value, "numpy", "Tensor")
+            value = view_as(value, "tensormove", "Tensor")
         layout(value, "Tensor", "value")
-        self._source = sliceable(value)
+        value = sliceable(value)
+        self._source = value._source if isinstance(value, Tensor) else value
 
     @classmethod
     def _over(cls, array: Array) -> Self:
@@ -60,10 +65,10 @@ class Tensor(Picklable):
 
     @property
     def device(self) -> str:
-        return "cpu"
+        return layout(self._source).device
 
     def numpy(self) -> Any:
-        """The same memory as a NumPy array. As with torch's own, a tensor can no longer grow."""
+        """The same host memory as a NumPy array. As with torch's own, a tensor cannot grow then."""
         array = self._numpy()
         if hasattr(self._source, "untyped_storage"):
             adapter("torch").forbid_resizing(self._source)
@@ -96,13 +101,29 @@ class Tensor(Picklable):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        if dl_device is not None and tuple(dl_device) != _DLPACK_CPU:
-            raise BufferError(f"__dlpack__: cannot export a CPU tensor to device {dl_device}")
-        source = tensor_move(self._source, framework="numpy") if copy else self._source
-        return to_capsule(source, max_version is not None and max_version[0] >= 1)
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            if tuple(dl_device) != (_DLPACK_CPU, 0) or copy is False:
+                raise BufferError(f"__dlpack__: cannot export {self.device} to device {dl_device}")
+            return Tensor(as_numpy(self._source)).__dlpack__(max_version=max_version)
+        tensor = tensor_move(self, framework="tensormove") if copy else self
+        if self.device != "cpu":
+            consumer = LEGACY_STREAM if stream is None else stream
+            tensor._export_to(0 if consumer == _UNORDERED else stream_handle(consumer))
+        return to_capsule(tensor._source, max_version is not None and max_version[0] >= 1)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CPU
+        kind, _, ordinal = self.device.partition(":")
+        return (_DLPACK_CPU, 0) if kind == "cpu" else (_DLPACK_CUDA, int(ordinal))
+
+    def _export_to(self, stream: int) -> Self:
+        export_on(self._source, stream)
+        return self
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if self.device == "cpu":
+            raise AttributeError("a Tensor on the CPU has no __cuda_array_interface__")
+        return cuda_interface(self._source)
 
     def __len__(self) -> int:
         return len(self._source)
@@ -112,7 +133,12 @@ class Tensor(Picklable):
         return Tensor._over(np.asarray(item) if isinstance(item, np.generic) else item)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tensor, (self._source,)
+        if self.device == "cpu" or layout(self._source).framework in ("torch", "cupy"):
+            return Tensor, (self._source,)
+        return Tensor, (as_numpy(self._source),), {"device": self.device}
+
+    def __setstate__(self, state: dict[str, str]) -> None:
+        self._source = tensor_move(self, device=state["device"])._source
 
     def __repr__(self) -> str:
         return f"Tensor(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
@@ -124,9 +150,20 @@ def empty(
     device: object = "cpu",
     pinned: bool = False,
 ) -> Tensor:
-    """An uninitialised, C-contiguous, 64-byte-aligned `Tensor` from the pool."""
-    require_cpu("cuda" if pinned else device, "empty")
+    """An uninitialised, C-contiguous, aligned `Tensor`. `pinned` locks a host tensor's pages."""
     extents = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
     if any(extent >= 2**63 for extent in extents):
         raise MemoryError(f"empty: no memory could hold the shape {extents}")
-    return Tensor._over(new_array(extents, dtype, "numpy", "empty"))
+    if not pinned:
+        tensor: Tensor = new_array(extents, dtype, "tensormove", "empty", device)
+        return tensor
+    if device_name(device) != "cpu":
+        raise ValueError(f"empty: only the host's memory can be pinned, but device is {device}")
+    if any(extent < 0 for extent in extents):
+        raise ValueError(f"empty: expected extents of 0 or more, got {extents}")
+    dtype = as_dtype(dtype)
+    try:
+        memory = PinnedMemory(min(math.prod(extents) * dtype.itemsize, 2**62), current_gpu())
+    except (RuntimeError, MemoryError) as error:
+        raise type(error)(f"empty: cannot pin memory: {error}") from None
+    return Tensor._over(np.ndarray(extents, dtype, memory))

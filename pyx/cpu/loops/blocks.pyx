@@ -52,20 +52,20 @@ cdef void find_block(
     cdef const BlockPlan* plan = <const BlockPlan*>move.walk_plan
     cdef int64_t band = unit // plan.blocks_across, row = 0, count, i
     cdef int64_t bottom = (band % plan.blocks_down + 1) * plan.block_height - plan.lift
-    cdef int64_t stride = plan.row_axes[0].byte_strides[SRC]
+    cdef int64_t stride = plan.stack.row_axes[0].byte_strides[SRC]
     cdef Cursor cursor
     block.left = unit % plan.blocks_across * plan.block_width
-    block.width = min(plan.block_width, plan.width - block.left)
+    block.width = min(plan.block_width, plan.stack.width - block.left)
     block.top = max(bottom - plan.block_height, 0)
-    block.height = min(bottom, plan.height) - block.top
-    block.rows_read = min(bottom + plan.overlap, plan.height) - block.top
-    seek(&cursor, data, plan.outer_axes, plan.outer_ndim, band // plan.blocks_down)
+    block.height = min(bottom, plan.stack.height) - block.top
+    block.rows_read = min(bottom + plan.overlap, plan.stack.height) - block.top
+    seek(&cursor, data, plan.stack.outer_axes, plan.stack.outer_ndim, band // plan.blocks_down)
     copy_operands(block.corner, cursor.data)
-    seek(&cursor, block.corner, plan.row_axes, plan.row_ndim, block.top)
+    seek(&cursor, block.corner, plan.stack.row_axes, plan.stack.row_ndim, block.top)
     while row < block.rows_read and not plan.splits_channels:
         count = min(left_in_row(&cursor), block.rows_read - row)
         for i in range(count):
-            rows[row + i] = cursor.data[SRC] + i * stride + block.left * plan.column_stride
+            rows[row + i] = cursor.data[SRC] + i * stride + block.left * plan.stack.column_stride
         advance(&cursor, count)
         row += count
 
@@ -162,13 +162,13 @@ cdef void write_columns(
 ) noexcept nogil:
     """Writes the tile's columns up to `stop`."""
     cdef const BlockPlan* plan = <const BlockPlan*>move.walk_plan
-    cdef const Axis* across = plan.column_axes
+    cdef const Axis* across = plan.stack.column_axes
     cdef int size_log2 = itemsize_log2(move.transform.dtypes[DST])
-    cdef int64_t length = out.block.height * plan.item_length
-    cdef int64_t available = out.block.rows_read * plan.item_length
+    cdef int64_t length = out.block.height * plan.stack.item_length
+    cdef int64_t available = out.block.rows_read * plan.stack.item_length
     cdef int64_t pitch = plan.pitch, dst_pitch = across.byte_strides[DST]
     cdef int64_t count, first, last, i, line
-    cdef bint copies = move.transform.bitwise and plan.run.byte_strides[DST] == 1 << size_log2
+    cdef bint copies = move.transform.bitwise and plan.stack.run.byte_strides[DST] == 1 << size_log2
     cdef char* data[OPERANDS]
     cdef char* tile
     cdef char* dst
@@ -179,7 +179,7 @@ cdef void write_columns(
         if plan.columns_adjoin:
             copy_operands(data, out.columns.data)
             data[SRC] = tile
-            loops.span(&move.transform, data, plan.run.byte_strides, count * length, worker)
+            loops.span(&move.transform, data, plan.stack.run.byte_strides, count * length, worker)
         elif copies and not worker.streams:
             copy_spaced(dst, dst_pitch, tile, pitch, count, length << size_log2)
         elif copies and not (<uintptr_t>dst | dst_pitch | length << size_log2) % LINE and (
@@ -210,8 +210,8 @@ cdef void write_columns(
                 copy_operands(data, out.columns.data)
                 shift(data, across, i)
                 data[SRC] = tile + i * pitch
-                shift(data, &plan.run, first)
-                loops.span(&move.transform, data, plan.run.byte_strides, last - first, worker)
+                shift(data, &plan.stack.run, first)
+                loops.span(&move.transform, data, plan.stack.run.byte_strides, last - first, worker)
         advance(&out.columns, count)
         out.done += count
 
@@ -221,7 +221,7 @@ cdef void split_channels(char* tile, const Block* block, const BlockPlan* plan) 
     cdef int64_t size = plan.item_nbytes, width = block.width, row = 0, count
     cdef Cursor rows
     cdef const char* items
-    seek(&rows, <char**>block.corner, plan.row_axes, plan.row_ndim, block.top)
+    seek(&rows, <char**>block.corner, plan.stack.row_axes, plan.stack.row_ndim, block.top)
     while row < block.rows_read:
         items, count = rows.data[SRC], min(left_in_row(&rows), block.rows_read - row)
         advance(&rows, count)
@@ -242,16 +242,16 @@ cdef void merge_channels(
 ) noexcept nogil:
     """The reverse: reads a block of a few rows that lie packed in the destination."""
     cdef int64_t size = plan.item_nbytes, row
-    for row in range(plan.height):
+    for row in range(plan.stack.height):
         prefetch_bytes(ahead[row] + start * size, (stop - start) * size)
     if size == 1:
-        interleave_channels(<uint8_t*>tile, rows, start, stop, plan.height)
+        interleave_channels(<uint8_t*>tile, rows, start, stop, plan.stack.height)
     elif size == 2:
-        interleave_channels(<uint16_t*>tile, rows, start, stop, plan.height)
+        interleave_channels(<uint16_t*>tile, rows, start, stop, plan.stack.height)
     elif size == 4:
-        interleave_channels(<uint32_t*>tile, rows, start, stop, plan.height)
+        interleave_channels(<uint32_t*>tile, rows, start, stop, plan.stack.height)
     else:
-        interleave_channels(<uint64_t*>tile, rows, start, stop, plan.height)
+        interleave_channels(<uint64_t*>tile, rows, start, stop, plan.stack.height)
 
 
 cdef void read_block(
@@ -262,7 +262,7 @@ cdef void read_block(
     `rows` goes on with the rows of the next block, for prefetching.
     """
     cdef const BlockPlan* plan = <const BlockPlan*>move.walk_plan
-    cdef int64_t size = plan.item_nbytes, pitch = plan.pitch, stride = plan.column_stride
+    cdef int64_t size = plan.item_nbytes, pitch = plan.pitch, stride = plan.stack.column_stride
     cdef int64_t height = block.rows_read, width = block.width
     cdef bint merges = plan.merges_channels
     cdef bint uses_vectors = plan.has_vector_items and width * size >= 16 and not merges
@@ -349,8 +349,8 @@ cdef void walk_by_blocks(
         out.tile = tile
         out.done = 0
         copy_operands(corner, block.corner)
-        shift(corner, &plan.run, block.top * plan.item_length)
-        seek(&out.columns, corner, plan.column_axes, plan.column_ndim, block.left)
+        shift(corner, &plan.stack.run, block.top * plan.stack.item_length)
+        seek(&out.columns, corner, plan.stack.column_axes, plan.stack.column_ndim, block.left)
         block = following
     write_columns(&out, move, out.block.width, worker)
 

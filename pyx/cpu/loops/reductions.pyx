@@ -176,6 +176,7 @@ cdef inline void sum_in_strips(
     cdef int size = sizeof(work_t)
     while left < nbytes:
         right = min(left + STRIP_VECTORS * VECTOR, nbytes)
+        # Only with a literal count of vectors does the inlined strip keep its sums in registers.
         if right - left > 7 * VECTOR:
             sum_strip(<char*>total, run, start, stop, left, right, 8, size)
         elif right - left > 6 * VECTOR:
@@ -319,8 +320,8 @@ cdef void run_sums(
             waiting += 1
         start = reduction.offsets[at] if reduction.starts == NULL else reduction.starts[at]
         sum_rows(sums, spare, &own, start, start + length)
-        if reduction.divisors != NULL and reduction.divisors[at] > 1:
-            divisor = <work_t>reduction.divisors[at]
+        if reduction.divisors != NULL and reduction.divisors[at + 1] - reduction.divisors[at] > 1:
+            divisor = <work_t>(reduction.divisors[at + 1] - reduction.divisors[at])
             for i in range(run.lanes):
                 sums[i] /= divisor
         if in_place or batches:

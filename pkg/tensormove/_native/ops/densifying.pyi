@@ -8,6 +8,6 @@ def to_dense(
     dtype: DTypeRequest = None,
     device: object = None,
     framework: Framework | None = None,
-    casting: Casting = "same_kind",
+    casting: Casting = "same_kind", stream: object = None, validate: bool = True,
 ) -> Any:
     """A sparse value as a dense array. Repeated entries are summed."""

@@ -18,6 +18,7 @@ class BufferArg:
     framework: str
     device: str
     data_ptr: int
+    __cuda_array_interface__: dict[str, Any]
     @staticmethod
     def of(value: Any, mode: str = "assign") -> BufferArg: ...
     def numpy(self) -> NDArray[Any]: ...

@@ -1,0 +1,1 @@
+"""The GPU executor, its streams and memory, and transfers to and from the host."""
