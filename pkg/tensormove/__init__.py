@@ -24,6 +24,8 @@ from ._native.ops.unpadding import unpad
 from ._native.values.buffer_args import BufferArg, SequenceArg, SparseMatrixArg
 from ._native.values.variant import Tuple, make_tuple
 from .frameworks import wrap
+from .gradients.stand_ins import add_stand_in as _add_stand_in
+from .prefetching import prefetch
 from .registry.calling import call
 from .registry.context import EMPTY_VAR, InferContext
 from .registry.desc import VarDesc
@@ -84,6 +86,7 @@ __all__ = [
     "ops",
     "pack",
     "pad",
+    "prefetch",
     "register_kernel",
     "register_op",
     "scatter_to",
@@ -100,6 +103,8 @@ __all__ = [
 ]
 
 _use_instruction_set()
+for _name in ops():
+    _add_stand_in(globals()[_name])
 
 _DEFINED_IN_PYTHON = 1 << 9
 # Pickles name a class by its module, and only this one is promised to stay.

@@ -27,6 +27,8 @@ from ..read.numbers cimport as_value
 from ..read.roles cimport DENSE, DESCRIPTION, type_info
 from ..read.trees cimport Node, flatten_tree, listed, rebuild_tree
 
+from .differentiable import differentiable
+
 
 cdef Leaf* read_leaves(Call call, const char* argument, const Tree* tree) except NULL:
     cdef Leaf* leaves = <Leaf*>scratch(call, tree.leaf_count * sizeof(Leaf))
@@ -144,6 +146,7 @@ cdef inline bint is_tied(
     )
 
 
+@differentiable
 def assign(
     src, *, keep_ties=False, scale=None, shift=None, dtype=None, device=None, framework=None,
     casting="same_kind",
@@ -159,6 +162,7 @@ def assign(
     return copy_tree(call, "src", listed(src), &options, keep_ties)
 
 
+@differentiable
 def tensor_move(x, *, dtype=None, device=None, framework=None, casting="same_kind"):
     """A copy of one dense value, in new C-contiguous storage."""
     cdef Call call = begin("tensor_move")

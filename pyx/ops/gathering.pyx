@@ -48,6 +48,8 @@ from ..read.roles cimport DENSE, RAGGED
 from ..read.trees cimport NUMBER_LISTS, Tree, flatten_tree, listed
 from .copies cimport read_leaves, stays_pattern, with_elements
 
+from .differentiable import differentiable
+
 
 cdef int taken_dtype(
     Call call, const Leaf* src, const Index* index, const Options* options, const Leaf* out,
@@ -200,6 +202,7 @@ cdef object take_tree(Call call, object src, object index_value, object out, Opt
     return finish_tree(call, &tree, results, were_csc, out)
 
 
+@differentiable
 def take(
     src, index, *, out=None, scale=None, shift=None, dtype=None, device=None, framework=None,
     casting="same_kind",

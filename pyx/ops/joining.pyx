@@ -53,6 +53,8 @@ from .columns cimport (
     read_column,
 )
 
+from .differentiable import differentiable
+
 
 cdef Column* columns_of(
     Call call, const char* argument, tuple trees, Tree* tree, set stops=None
@@ -253,6 +255,7 @@ cdef object join(
     return finish_tree(call, &tree, results, were_csc, out)
 
 
+@differentiable
 def stack(
     values, axis=0, *, out=None, scale=None, shift=None, dtype=None, device=None, framework=None,
     casting="same_kind",
@@ -265,6 +268,7 @@ def stack(
     return join(call, values, axis, out, &options, True)
 
 
+@differentiable
 def concat(
     values, axis=0, *, out=None, dtype=None, device=None, framework=None, casting="same_kind"
 ):

@@ -28,6 +28,7 @@ from ..read.roles cimport SEQUENCE, type_info
 from .copies cimport copy_structure
 from .merging cimport merged_rows
 
+from .differentiable import differentiable
 from .packing import pack
 
 # What both operators are given.
@@ -90,6 +91,7 @@ cdef bint sum_into(Call call, const View* result, const View* src, Sums sums) ex
     return not has_strayed(call.moves, count)
 
 
+@differentiable
 def lookup(
     table, ids, *, reduce="sum", dtype=None, device=None, framework=None, casting="same_kind"
 ):

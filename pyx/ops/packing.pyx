@@ -28,6 +28,7 @@ from .columns cimport (
 from .joining cimport join_rows
 
 from .copies import assign
+from .differentiable import differentiable
 
 cdef enum:
     PACKED = 1 << 20
@@ -120,6 +121,7 @@ cdef object pack_column(Call call, Column* column, const Options* options, dict 
     return new_structured(LoDTensor, data, structure, ())
 
 
+@differentiable
 def pack(sequences, *, dtype=None, device=None, framework=None, casting="same_kind"):
     """A `LoDTensor` of arrays, or of lists of numbers. Each further nesting is a further level."""
     cdef Call call = begin("pack")

@@ -57,6 +57,8 @@ from .columns cimport (
 )
 from .packing cimport dtype_of_nothing
 
+from .differentiable import differentiable
+
 cdef enum:
     PADDED = 2 << 20
     # The largest number that every floating dtype holds.
@@ -251,6 +253,7 @@ cdef object pad_ragged(
     return padded
 
 
+@differentiable
 def pad(
     x, value=0, *, length=None, max_length=None, multiple_of=1, side="right", time_major=False,
     out=None, dtype=None, device=None, framework=None, casting="same_kind",

@@ -23,6 +23,7 @@ from .copies cimport read_leaves
 from .gathering cimport gather_rows
 
 from .copies import assign
+from .differentiable import differentiable
 
 
 cdef list split_dense(Call call, const Leaf* leaf, int axis, Table offsets):
@@ -103,6 +104,7 @@ cdef list split_leaf(Call call, Leaf* leaf, int axis, Table offsets):
     return [part.to_format("csc") for part in parts] if was_csc else parts
 
 
+@differentiable
 def split(value, *, sizes, axis=0, dtype=None, device=None, framework=None, casting="same_kind"):
     """A list of consecutive parts of a value or tree, as views.
 

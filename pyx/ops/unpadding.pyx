@@ -16,6 +16,8 @@ from ..read.leaves cimport Leaf, read_argument
 from .copies cimport copied_dtype
 from .padding cimport read_side
 
+from .differentiable import differentiable
+
 
 cdef int read_lengths(Call call, object lengths, const View* padded, Table* offsets) except -1:
     """Checks lengths against a batch-major view, and gives their offsets."""
@@ -28,6 +30,7 @@ cdef int read_lengths(Call call, object lengths, const View* padded, Table* offs
     return scan_lengths(call, table, offsets)
 
 
+@differentiable
 def unpad(
     data, lengths, *, side="right", time_major=False, dtype=None, device=None, framework=None,
     casting="same_kind",

@@ -45,6 +45,8 @@ cnp.import_array()
 
 cdef object adapter = frameworks.adapter
 cdef object torch_adapter = None
+cdef dict forward_ad_globals = None
+cdef object OUTSIDE_DUAL_LEVEL = -1
 
 
 cdef inline object torch():
@@ -124,6 +126,18 @@ cdef int refuse_gradient(Call call) except -1:
     return 0
 
 
+cdef inline int refuse_tangent(Call call, object tensor) except -1:
+    global forward_ad_globals
+    if forward_ad_globals is None:
+        forward_ad_globals = vars(torch().forward_ad)
+    # Only inside `dual_level` can a tensor have one, and this is the quickest way to ask.
+    if forward_ad_globals["_current_level"] is not OUTSIDE_DUAL_LEVEL and (
+        torch().forward_ad.unpack_dual(tensor).tangent is not None
+    ):
+        raise call.error(ValueError, "it has a forward-mode tangent, which would be dropped")
+    return 0
+
+
 cdef bint try_read_array(Call call, object value, TypeInfo info, View* view) except -1:
     """Reads a value whose role is DENSE. False if it turns out to be a sparse torch tensor."""
     cdef DLTensor tensor
@@ -134,6 +148,7 @@ cdef bint try_read_array(Call call, object value, TypeInfo info, View* view) exc
             refuse_gradient(call)
         if flags & IS_NOT_STRIDED:
             return False
+        refuse_tangent(call, value)
     if info.reader == FROM_NDARRAY:
         read_ndarray(call, <cnp.ndarray>value, view)
     elif info.reader == FROM_EXCHANGE_TABLE:

@@ -15,6 +15,7 @@ from ..values.sparse import SelectedRows, SparseMatrix
 
 Tensor = torch.Tensor
 is_grad_enabled = torch.is_grad_enabled
+forward_ad = torch.autograd.forward_ad
 get_worker_info = torch.utils.data.get_worker_info
 bump_versions = torch._C._increment_version
 # Unlike `__dlpack__`, these take tensors that require grad.

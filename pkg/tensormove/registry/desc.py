@@ -14,14 +14,23 @@ MAX_RANK = 32
 Shape: TypeAlias = tuple[int, ...] | None
 
 
+def _as_extent(extent: Any) -> Any:
+    """An integer. Torch's symbolic ones stay as they are, so that one graph serves every size."""
+    return extent if type(extent).__name__ == "SymInt" else operator.index(extent)
+
+
 def as_shape(extents: Iterable[SupportsIndex] | None) -> Shape:
     if extents is None:
         return None
-    shape = tuple(map(operator.index, extents))
-    if shape == (-2,):
-        return None
-    if shape and min(shape) < -1:
-        raise ValueError(f"expected extents of 0 or more, or -1 for unknown, got {shape}")
+    shape: tuple[Any, ...] = tuple(extents)
+    for extent in shape:
+        if type(extent) is not int or extent < -1:
+            shape = tuple(map(_as_extent, shape))
+            if shape == (-2,):
+                return None
+            if any(each < -1 for each in shape):
+                raise ValueError(f"expected extents of 0 or more, or -1 for unknown, got {shape}")
+            break
     if len(shape) > MAX_RANK:
         raise ValueError(f"expected a rank of at most {MAX_RANK}, got {len(shape)}")
     return shape

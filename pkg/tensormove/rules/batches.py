@@ -52,10 +52,10 @@ def _index_shape(ctx: InferContext) -> Shape:
     rank = max(map(len, known))
     result = []
     for extents in zip(*((1,) * (rank - len(shape)) + shape for shape in known), strict=True):
-        stretched = set(extents) - {1, -1}
-        if len(stretched) > 1:
+        stretched = [extent for extent in extents if extent not in (1, -1)]
+        if any(extent != stretched[0] for extent in stretched):
             raise ctx.error(ValueError, f"shapes {known} do not broadcast together", "index")
-        result.append(stretched.pop() if stretched else min(extents))
+        result.append(stretched[0] if stretched else min(extents))
     return tuple(result)
 
 

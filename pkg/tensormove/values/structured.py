@@ -53,3 +53,8 @@ class Structured(Picklable):
         moved = self._map(shared)
         self._elements, self._structure = moved._elements, moved._structure
         return self
+
+
+def arrays_of(value: Any) -> tuple[Array, ...]:
+    """A value's elements, then its index arrays. A dense value is its own elements."""
+    return (value._elements, *value._structure) if isinstance(value, Structured) else (value,)
