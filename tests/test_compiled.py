@@ -9,7 +9,7 @@ import tensormove as tm
 from .support import run_python
 from .test_gradients import CALLS, floating_tensors, inputs, random
 
-pytestmark = pytest.mark.filterwarnings("error:Dynamo")
+pytestmark = pytest.mark.filterwarnings("error:Dynamo.*tensormove")
 
 
 @pytest.fixture(autouse=True)

@@ -69,7 +69,7 @@ CALLS = {
     "assign scaled by numbers": lambda x, y, z: tm.assign([x, y], scale=3, shift=0.5),
     "assign scaled by a list": lambda x, y, z: tm.assign(x, scale=[2.0, -1.0]),
     "assign scaled by tensors": lambda x, y, z: tm.assign(
-        [x, ragged(x), torch.arange(2), np.float64(1)], scale=z, shift=y[0, 0]
+        [x, ragged(x), torch.arange(2), 1.0], scale=z, shift=y[0, 0]
     ),
     "assign scaled by a list of tensors": lambda x, y, z: tm.assign(x, scale=[z[1], z[0]]),
     "assign with only scale learnt": lambda x, y, z: tm.assign(

@@ -12,6 +12,9 @@ import torch
 import tensormove as tm
 
 from .graph_ops import LEADING, add_node
+from .opaque import hide_from_dynamo
+
+hide_from_dynamo()
 
 _CONSTANTS = (type(None), bool, int, float, str, torch.dtype, torch.device)
 
@@ -27,7 +30,7 @@ def _holds_only(value: Any, kinds: tuple[type, ...]) -> bool:
             list(value.values()), kinds
         )
     if type(value) in (list, tuple):
-        return all([_holds_only(item, kinds) for item in value])
+        return len(value) > 0 and all([_holds_only(item, kinds) for item in value])
     if isinstance(value, torch.Tensor) and (value.layout is not torch.strided or value.is_nested):
         return False
     return isinstance(value, kinds)
@@ -42,7 +45,11 @@ def _is_flat_ragged(value: Any) -> bool:
 
 
 def _is_tensor_list(value: Any) -> bool:
-    return type(value) in (list, tuple) and all([isinstance(item, torch.Tensor) for item in value])
+    return (
+        type(value) in (list, tuple)
+        and all([isinstance(item, torch.Tensor) for item in value])
+        and _holds_only(value, (torch.Tensor,))
+    )
 
 
 def _has_gradient(value: Any) -> bool:
@@ -51,13 +58,13 @@ def _has_gradient(value: Any) -> bool:
 
 def _has_graph_form(name: str, data: Any, options: dict[str, Any]) -> bool:
     indices = options.get("index", options.get("ids"))
-    others = {key: value for key, value in options.items() if key not in ("index", "ids")}
+    others = [value for key, value in options.items() if key not in ("index", "ids")]
     if (
         options.get("out") is not None
         or options.get("keep_ties")
         or options.get("framework") not in (None, "torch")
-        or not _holds_only(others, (torch.Tensor, *_CONSTANTS))
-        or any([_has_gradient(value) for value in others.values()])
+        or any([_has_gradient(value) for value in others])
+        or not all([torch.is_tensor(value) or _holds_only(value, _CONSTANTS) for value in others])
     ):
         return False
     if name == "pad":
@@ -69,6 +76,7 @@ def _has_graph_form(name: str, data: Any, options: dict[str, Any]) -> bool:
         return isinstance(data, torch.Tensor) and not _has_gradient(data) and _is_flat_ragged(indices)
     if name == "take" and not _is_flat_ragged(indices):
         is_list = type(indices) is list and all([isinstance(item, int) for item in indices])
+        is_list = is_list and len(indices) > 0
         if not (is_list or _is_tensor_list(indices if type(indices) is tuple else [indices])):
             return False
     return _holds_only(data, (torch.Tensor,))

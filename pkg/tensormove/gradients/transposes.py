@@ -198,6 +198,8 @@ def lookup(table: Any, ids: Any, *, reduce: Any = "sum", **options: Any) -> list
     source, checking = elements_of(table), _checking(options)
     shape, dtype, device = source.shape, source.dtype, source.device
     table_reference = weakref.ref(source)
+    # The backward pass of a compiled graph takes no sparse gradient.
+    is_compiled = type(source.grad_fn).__name__ == "CompiledFunctionBackward"
 
     def transpose(grad: Array, members: Array, offsets: Array) -> list[Array]:
         grad = grad.to(device)
@@ -218,7 +220,7 @@ def lookup(table: Any, ids: Any, *, reduce: Any = "sum", **options: Any) -> list
         sparse = torch.sparse_coo_tensor(
             merged.rows[None], value, shape, is_coalesced=True, check_invariants=False
         )
-        return [sparse]
+        return [sparse.to_dense() if is_compiled else sparse]
 
     bags = tm.pack(ids) if isinstance(ids, list | tuple) else own_kind(ids)
     return [Link([source], transpose, [_kept(bags.data, device), _kept(bags.offsets, device)])]
