@@ -1,8 +1,10 @@
 """Strategies and assertions that the tests share."""
 
+import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 from hypothesis import strategies as st
@@ -103,6 +105,22 @@ def run_python(source, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=180, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def run_ranks(count, *arguments):
+    """Runs a script or module under `torchrun` on loopback, and returns what the ranks print."""
+    launch = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={count}"]
+    loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    done = subprocess.run(
+        [*launch, *loopback, *arguments],
+        capture_output=True,
+        text=True,
+        timeout=300,
+        cwd=Path(__file__).parent.parent,
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 # The shapes of one row or step: none, short, odd, empty and long.

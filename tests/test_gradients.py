@@ -91,7 +91,9 @@ CALLS = {
         [y, nested(x), matrix(x), matrix(x, "csc"), [1, 2, 3]], [2, 0, 2]
     ),
     "stack": lambda x, y, z: tm.stack([y, x[:3], np.ones((3, 2)), y], -2, scale=z, shift=1),
-    "stack trees": lambda x, y, z: tm.stack([{"a": z, "b": 1.0}, {"b": z[0], "a": [y[0, 0], z[1]]}]),
+    "stack trees": lambda x, y, z: tm.stack(
+        [{"a": z, "b": 1.0}, {"b": z[0], "a": [y[0, 0], z[1]]}]
+    ),
     "stack a generator": lambda x, y, z: tm.stack(row for row in x),
     "concat": lambda x, y, z: tm.concat([x.T, y.T, [[1.0], [2.0]], x[:0].T], axis=-1),
     "concat an empty list": lambda x, y, z: tm.concat([x, [], y]),
@@ -120,7 +122,9 @@ CALLS = {
     "pad ragged": lambda x, y, z: tm.pad(nested(x), -1, length=4, side="left", time_major=True),
     "pad ragged and cut": lambda x, y, z: tm.pad(ragged(x), max_length=2, side="left"),
     "pad with a step": lambda x, y, z: tm.pad(ragged(x), z),
-    "pad with a scalar": lambda x, y, z: tm.pad([torch.ones(3).double(), [2.0]], z[0], time_major=True),
+    "pad with a scalar": lambda x, y, z: tm.pad(
+        [torch.ones(3).double(), [2.0]], z[0], time_major=True
+    ),
     "unpad": lambda x, y, z: tm.unpad(x, [2, 0, 1, 1, 2]),
     "unpad from the left": lambda x, y, z: tm.unpad(x, [3, 1], side="left", time_major=True),
     "unpad by a method": lambda x, y, z: tm.pad([x, y]).unpad(),
@@ -164,7 +168,9 @@ def test_values_are_those_without_gradients(name):
 
 
 @pytest.mark.parametrize("reduce", ["sum", "mean"])
-@pytest.mark.parametrize("make_optimizer", [torch.optim.SGD, torch.optim.Adagrad, torch.optim.SparseAdam])
+@pytest.mark.parametrize(
+    "make_optimizer", [torch.optim.SGD, torch.optim.Adagrad, torch.optim.SparseAdam]
+)
 def test_lookup_trains_as_embedding_bag_does(make_optimizer, reduce):
     ids = tm.pack(IDS, framework="torch")
     ours, theirs = random(6, 3), random(6, 3)
@@ -239,7 +245,9 @@ def test_split_gives_views():
     assert part.data_ptr() == batch.data.data_ptr() == x[3:].data_ptr()
 
 
-@pytest.mark.parametrize("name", ["assign", "take", "pad", "stack trees", "concat", "pack", "unpad"])
+@pytest.mark.parametrize(
+    "name", ["assign", "take", "pad", "stack trees", "concat", "pack", "unpad"]
+)
 def test_the_graph_keeps_no_source_alive(name):
     sources = [each * 1 for each in inputs()]
     references = list(map(weakref.ref, sources))

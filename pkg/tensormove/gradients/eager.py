@@ -11,10 +11,11 @@ from .._native.read.trees import TreeLayout
 from ..dtypes import is_inexact
 from ..errors import GradientError
 from ..registry.describing import is_plain
+from ..frameworks.foreign import own_kind
 from ..values.arrays import Array, layout
 from ..values.structured import Structured
 from . import transposes
-from .elements import elements_of, layout_of, numbered, own_kind, with_elements
+from .elements import elements_of, layout_of, numbered, with_elements
 from .links import Link, attach, requires_grad
 
 Operator = Callable[..., Any]
@@ -112,7 +113,9 @@ def _split_leaf(split: Operator, leaf: Any, sizes: Any, axis: int, **options: An
     if hasattr(leaf, "rows") or getattr(leaf, "format", None) == "csc":
         # These are sorted into their parts, so they are no views.
         origins = map(elements_of, split(numbered(leaf), sizes=sizes, **options))
-        return [with_elements(part, take(source, at)) for part, at in zip(parts, origins, strict=True)]
+        return [
+            with_elements(part, take(source, at)) for part, at in zip(parts, origins, strict=True)
+        ]
     views = source.split_with_sizes([elements_of(part).shape[axis] for part in parts], axis)
     return list(map(with_elements, parts, views))
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from .. import frameworks
 from .._native.ops.joining import stack
 from .._native.read.trees import TreeLayout
+from ..frameworks.foreign import own_kind
 from ..registry.describing import is_plain
 from ..values.arrays import Array
 from ..values.structured import Structured
@@ -16,13 +16,6 @@ from ..values.tensor import Tensor
 
 def layout_of(tree: Any, number_lists_are_leaves: bool = True) -> TreeLayout:
     return TreeLayout(tree, "", "", number_lists_are_leaves)
-
-
-def own_kind(value: Any) -> Any:
-    """Another library's ragged or sparse value as ours, and anything else as it is."""
-    if isinstance(value, torch.Tensor):
-        return value if value.layout is torch.strided else frameworks.wrap(value)
-    return frameworks.wrap(value) if frameworks.wrapper_for(type(value)) else value
 
 
 def elements_of(value: Any) -> Array:
@@ -50,5 +43,7 @@ def numbered(value: Structured, start: int = 0) -> Any:
     """The value with each row's number for its elements, to learn where an operator sends it."""
     device = getattr(elements_of(value), "device", None)
     stop = start + len(elements_of(value))
-    numbers = torch.arange(start, stop, device=device if isinstance(device, torch.device) else "cpu")
+    numbers = torch.arange(
+        start, stop, device=device if isinstance(device, torch.device) else "cpu"
+    )
     return value._like(numbers, value._structure)

@@ -91,7 +91,11 @@ def _infer(name: str, recipe: str, tensors: list[Array]) -> list[Array]:
 
 @torch.library.custom_op("tensormove::transpose", mutates_args=())  # type: ignore[untyped-decorator]
 def _transpose(
-    name: str, recipe: str, grads: list[torch.Tensor], tensors: list[torch.Tensor], wanted: list[int]
+    name: str,
+    recipe: str,
+    grads: list[torch.Tensor],
+    tensors: list[torch.Tensor],
+    wanted: list[int],
 ) -> list[torch.Tensor]:
     """The gradients of the `wanted` tensors, of which only shape, dtype and device are read."""
     tensors = [x.detach().requires_grad_(at in wanted) for at, x in enumerate(tensors)]

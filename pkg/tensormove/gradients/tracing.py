@@ -68,12 +68,16 @@ def _has_graph_form(name: str, data: Any, options: dict[str, Any]) -> bool:
     ):
         return False
     if name == "pad":
-        return _is_tensor_list(data) or (_is_flat_ragged(data) and options.get("length") is not None)
+        return _is_tensor_list(data) or (
+            _is_flat_ragged(data) and options.get("length") is not None
+        )
     if name == "pack":
         return _is_tensor_list(data)
     if name == "lookup":
         # Compiled graphs cannot give a sparse gradient.
-        return isinstance(data, torch.Tensor) and not _has_gradient(data) and _is_flat_ragged(indices)
+        return (
+            isinstance(data, torch.Tensor) and not _has_gradient(data) and _is_flat_ragged(indices)
+        )
     if name == "take" and not _is_flat_ragged(indices):
         is_list = type(indices) is list and all([isinstance(item, int) for item in indices])
         is_list = is_list and len(indices) > 0

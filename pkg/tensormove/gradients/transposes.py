@@ -16,9 +16,10 @@ import torch
 
 import tensormove as tm
 
+from ..frameworks.foreign import own_kind
 from ..values.arrays import Array
 from ..values.structured import Structured
-from .elements import elements_of, layout_of, numbered, own_kind
+from .elements import elements_of, layout_of, numbered
 from .links import Link, attach, converted, requires_grad
 
 Transpose = Callable[..., Sequence[Array]]

@@ -1,6 +1,5 @@
 """What the value classes need from a dense array of any framework."""
 
-import mmap
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,6 +9,7 @@ from .._native.ops.inplace import copy_to
 from .._native.plan.results import view_as
 from .._native.read.leaves import layout_of
 from ..dtypes import DType
+from .sharing import shared_block
 
 # An array of NumPy, PyTorch, JAX or Paddle, a `Tensor`, or anything with DLPack or a buffer.
 Array: TypeAlias = Any
@@ -61,12 +61,12 @@ def pinned(array: Array) -> Array:
 
 
 def shared(array: Array) -> Array:
-    """The array in memory that forked processes share. JAX's cannot change, so they stay."""
+    """The array in memory that worker processes share. JAX's cannot change, so they stay."""
     shape, dtype, _, _, framework = layout(array)
     if framework == "torch":
         return array.share_memory_()
     if framework == "jax":
         return array
     size = int(np.prod(shape))
-    memory = mmap.mmap(-1, max(size * dtype.itemsize, 1))
+    memory = shared_block(size * dtype.itemsize)
     return view_as(copy_to(np.frombuffer(memory, dtype, size).reshape(shape), array), framework)

@@ -10,6 +10,10 @@ from typing import Any
 import numpy as np
 
 from .._native.ops.copies import tensor_move
+from .sharing import is_loader_worker, is_spawning, place_in_block
+
+# Passing a storage's file descriptor takes as long as sending this much through a pipe.
+_LARGEST_PIPED_NBYTES = 512 << 10
 
 
 @dataclass
@@ -38,9 +42,27 @@ def _portable(argument: Any) -> Any:
     return _Call(Tensor.torch, (Tensor(array),))
 
 
+def _for_spawning(argument: Any) -> Any:
+    if type(argument) is list:
+        return list(map(_for_spawning, argument))
+    place = place_in_block(argument)
+    return argument if place is None else _Call(np.ndarray, place)
+
+
+def _with_piped_indices(argument: Any, structure: tuple[Any, ...]) -> Any:
+    if type(argument) is list:
+        return [_with_piped_indices(item, structure) for item in argument]
+    is_index = any(argument is each for each in structure) and hasattr(argument, "nbytes")
+    return (
+        _portable(argument) if is_index and argument.nbytes <= _LARGEST_PIPED_NBYTES else argument
+    )
+
+
 def out_of_band(reduced: tuple[Any, ...], protocol: Any) -> tuple[Any, ...]:
     """Adapts the result of a value's `__reduce__` to a protocol."""
     constructor, arguments = reduced
+    if is_spawning():
+        return constructor, tuple(map(_for_spawning, arguments))
     return (constructor, tuple(map(_portable, arguments))) if protocol >= 5 else reduced
 
 
@@ -48,4 +70,7 @@ class Picklable:
     __slots__ = ()
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return out_of_band(self.__reduce__(), protocol)  # type: ignore[arg-type]
+        constructor, arguments = out_of_band(self.__reduce__(), protocol)  # type: ignore[arg-type]
+        if hasattr(self, "_structure") and is_loader_worker():
+            arguments = tuple(_with_piped_indices(each, self._structure) for each in arguments)
+        return constructor, arguments

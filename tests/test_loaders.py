@@ -1,0 +1,146 @@
+"""PyTorch's data loaders."""
+
+import functools
+import multiprocessing
+import os
+import pickle
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+import tensormove as tm
+from tensormove.torch import collate
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
+
+SAMPLES = [{"ids": [n] * n, "tags": [[n]] * (n % 2), "y": n / 2, "name": str(n)} for n in range(7)]
+COLLATE = functools.partial(collate, pad={"ids": -1}, ragged=["tags"])
+
+
+def as_lists(batch):
+    ids, tags, y, names = batch.values()
+    assert all(map(torch.is_tensor, (ids.data, ids.lengths, tags.data, *tags.lod, y)))
+    return ids.data.tolist(), ids.lengths.tolist(), tags.tolist(), y.tolist(), names
+
+
+def expected_batches():
+    return [as_lists(COLLATE(SAMPLES[at : at + 2])) for at in range(0, len(SAMPLES), 2)]
+
+
+def test_collate_gives_torch_results():
+    assert expected_batches()[0] == ([[-1], [1]], [0, 1], [[], [[1]]], [0, 0.5], ["0", "1"])
+
+
+@pytest.mark.parametrize("context", ["fork", "spawn"])
+def test_persistent_workers_give_the_same_batches_each_epoch(context):
+    # The parent has used its threads, which a forked child does not inherit.
+    tm.assign(torch.ones(1 << 22))
+    loader = DataLoader(
+        SAMPLES,
+        2,
+        num_workers=2,
+        collate_fn=COLLATE,
+        multiprocessing_context=context,
+        persistent_workers=True,
+    )
+    first = list(loader)
+    for _ in tm.prefetch(loader):
+        break
+    second = list(tm.prefetch(loader))
+    assert list(map(as_lists, first)) == list(map(as_lists, second)) == expected_batches()
+    assert first[1]["ids"].data.is_shared()
+
+
+def test_the_pinning_thread_pins_every_array(monkeypatch):
+    """With a stand-in for the accelerator, without which a loader pins nothing."""
+    pinned = []
+    monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
+    monkeypatch.setattr(torch.accelerator, "current_device_index", lambda: 0)
+    monkeypatch.setattr(torch.accelerator, "set_device_index", lambda index: None)
+    monkeypatch.setattr(
+        torch.Tensor, "pin_memory", lambda x: pinned.append(x.clone()) or pinned[-1]
+    )
+    batches = list(DataLoader(SAMPLES, 2, num_workers=1, collate_fn=COLLATE, pin_memory=True))
+    assert list(map(as_lists, batches)) == expected_batches()
+    for batch in batches:
+        arrays = [batch["ids"].data, batch["ids"].lengths, *batch["tags"].lod, batch["y"]]
+        assert set(map(id, arrays)) <= set(map(id, pinned))
+
+
+def test_a_workers_error_names_the_sample():
+    with pytest.raises(ValueError, match=r"collate: samples\[1\]\['ids'\]"):
+        list(DataLoader(SAMPLES, 2, num_workers=1, collate_fn=collate))
+
+
+def private_bytes():
+    status = Path("/proc/self/smaps_rollup").read_text()
+    return 1024 * int(re.search(r"Anonymous:\s+(\d+)", status)[1])
+
+
+class Corpora(Dataset):
+    """An item reads a hundredth of each corpus, and tells what the worker's memory has come to."""
+
+    def __init__(self, corpora):
+        self.corpora = corpora
+
+    def __len__(self):
+        return 100
+
+    def __getitem__(self, at):
+        sums = []
+        for corpus in self.corpora:
+            taken = tm.take(corpus, np.arange(at, len(corpus), 100), framework="numpy")
+            sums.append(int(taken.data.sum()) + len(corpus[at]))
+        return sums, private_bytes()
+
+
+@pytest.mark.measures_memory
+@pytest.mark.parametrize("context", ["fork", "spawn"])
+def test_workers_read_a_shared_corpus_without_copying_it(context):
+    data = np.ones(8_000_000, "i8")
+    corpora = [
+        tm.LoDTensor(each, np.full(200_000, 40)).share_memory()
+        for each in (data, torch.from_numpy(data.copy()))
+    ]
+    loader = DataLoader(
+        Corpora(corpora),
+        None,
+        num_workers=1,
+        multiprocessing_context=context,
+        persistent_workers=True,
+    )
+    sums, memory = zip(*loader, strict=True)
+    assert list(sums) == [[80_040] * 2] * 100
+    assert memory[-1] - memory[0] < data.nbytes // 16
+    for corpus in corpora:
+        tm.copy_to(corpus.data, 2)
+    assert next(iter(loader))[0] == [160_040] * 2
+
+
+def write_sevens(*values):
+    tm.copy_to(list(values), 7)
+
+
+def test_a_spawned_process_writes_to_views_of_shared_arrays():
+    corpus = tm.LoDTensor(np.zeros((1 << 18, 2)), [1, 2, (1 << 18) - 3]).share_memory()
+    tensor = tm.Tensor(np.zeros(1 << 18)).share_memory()
+    process = multiprocessing.get_context("spawn").Process(
+        target=write_sevens, args=(corpus[1:2], tensor[::-2])
+    )
+    process.start()
+    process.join()
+    assert corpus.data[:4].tolist() == [[0, 0], [7, 7], [7, 7], [0, 0]]
+    assert tensor.numpy()[:4].tolist() == [0, 7, 0, 7]
+    # Any other pickle holds the data itself.
+    copied = pickle.loads(pickle.dumps(corpus))
+    assert not np.shares_memory(copied.data, corpus.data) and copied.data[1, 0] == 7
+
+
+def test_a_shared_array_closes_its_descriptors():
+    before = set(os.listdir("/proc/self/fd"))
+    tm.Tensor(np.zeros(1 << 18)).share_memory()
+    assert set(os.listdir("/proc/self/fd")) <= before
