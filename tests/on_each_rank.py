@@ -15,7 +15,7 @@ import torch
 import torch.distributed as dist
 
 import tensormove as tm
-from tensormove.distributed import all_gather, all_reduce, all_reduce_rows, broadcast, buckets
+from tensormove.distributed import all_gather, all_reduce, all_reduce_rows, broadcast, buckets, agreement, in_place, summing
 from tensormove.dtypes import DTYPES
 
 from .support import assert_same
@@ -32,8 +32,18 @@ def check(function):
 
 @contextlib.contextmanager
 def counting_collectives():
-    with mock.patch.object(dist, "all_reduce", wraps=dist.all_reduce) as spy:
-        yield spy
+    """Yields a list that gains the address of each message that is summed."""
+    addresses = []
+
+    def spy(messages, group):
+        addresses.extend(message.data_ptr() for message in messages)
+        summing.sum_over_ranks(messages, group)
+
+    with (
+        mock.patch.object(agreement, "sum_over_ranks", spy),
+        mock.patch.object(in_place, "sum_over_ranks", spy),
+    ):
+        yield addresses
 
 
 def assert_the_group_still_works(rank):
@@ -100,9 +110,8 @@ def a_steady_loop_takes_one_collective_and_reuses_its_bucket(rank):
     with torch.inference_mode():
         step()
     step()
-    with counting_collectives() as spy:
+    with counting_collectives() as addresses:
         assert step() == step() == ([3] * 5, 3)
-    addresses = [call.args[0].data_ptr() for call in spy.call_args_list]
     assert len(addresses) == 4 and addresses[:2] == addresses[2:]
 
 
@@ -110,10 +119,10 @@ def a_steady_loop_takes_one_collective_and_reuses_its_bucket(rank):
 def many_arrays_fill_a_few_buckets(rank):
     tree = [torch.full((LARGE // 2,), float(rank + at)) for at in range(20)]
     for _ in range(3):
-        with counting_collectives() as spy:
+        with counting_collectives() as addresses:
             results = all_reduce(tm.assign(tree))
         assert all((leaf == 3 + 3 * at).all() for at, leaf in enumerate(results))
-    assert spy.call_count == 3
+    assert len(addresses) == 3
 
 
 @check

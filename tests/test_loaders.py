@@ -52,7 +52,20 @@ def test_persistent_workers_give_the_same_batches_each_epoch(context):
         break
     second = list(tm.prefetch(loader))
     assert list(map(as_lists, first)) == list(map(as_lists, second)) == expected_batches()
-    assert first[1]["ids"].data.is_shared()
+
+
+def collate_and_keep(samples, kept=[]):  # noqa: B006 - the worker's own list
+    """Marks the worker's previous batch, which the parent sees if it has the same memory."""
+    for batch in kept:
+        batch.data[0, 0] = -7
+    kept.append(collate(samples, pad={(): 0}))
+    return kept[-1]
+
+
+def test_a_large_batch_reaches_the_parent_without_a_copy():
+    loader = DataLoader([[1] * 50_000] * 2, 1, num_workers=1, collate_fn=collate_and_keep)
+    first, second = loader
+    assert first.data[0, :2].tolist() == [-7, 1] and second.data[0, :2].tolist() == [1, 1]
 
 
 def test_the_pinning_thread_pins_every_array(monkeypatch):

@@ -1,6 +1,6 @@
 """Every benchmark case, by name."""
 
-from . import batch, dense, framework, permutations, sparse
+from . import batch, collectives, dense, framework, loops, permutations, sparse
 from .case import CASES
 
-__all__ = ["CASES", "batch", "dense", "framework", "permutations", "sparse"]
+__all__ = ["CASES", "batch", "collectives", "dense", "framework", "loops", "permutations", "sparse"]

@@ -12,6 +12,8 @@ from typing import Any, TypeAlias
 import torch
 import torch.distributed as dist
 
+from .summing import sum_over_ranks
+
 # What the ranks must have in common, as lines of text that can be shown when they do not.
 Description: TypeAlias = Sequence[str]
 REFUSALS = (TypeError, ValueError, IndexError, OverflowError, MemoryError)
@@ -66,9 +68,9 @@ def agree(operator: str, group: Any, own: Description | Exception, count: int = 
     header = [is_refused, 0 if isinstance(own, Exception) else digest_of(own), count]
     table = [[0] * len(header)] * group.size()
     table[group.rank()] = header
-    # A sum of rows that are zero but for one rank's is an all-gather, and gloo's quickest.
+    # A sum of rows that are zero but for one rank's is an all-gather.
     headers = torch.tensor(table, dtype=torch.int64, device=wire_device(group))
-    dist.all_reduce(headers, group=group)
+    sum_over_ranks([headers.view(-1)], group)
     refusals, digests, counts = zip(*headers.tolist(), strict=True)
     if any(refusals) or len(set(digests)) > 1:
         raise _disagreement(operator, group, own)

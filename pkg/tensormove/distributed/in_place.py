@@ -20,6 +20,7 @@ from ..values.structured import arrays_of
 from .agreement import REFUSALS, agree, member_group
 from .buckets import Parcel, Plan, Wire, note_writes
 from .leaves import by_path, device_of, new_buffer
+from .summing import sum_over_ranks
 
 _MOST_PLANS = 8
 _MOST_FORECASTS = 64
@@ -48,7 +49,7 @@ class _History:
         self.forecasts.pop(self.last_digest, None)
         for bucket in plan.buckets[:1]:
             wire = Wire(bucket.dtype, str(bucket.device))
-            self.forecasts[self.last_digest] = _Forecast(plan.digest, len(bucket), wire)
+            self.forecasts[self.last_digest] = _Forecast(plan.digest, bucket.numel(), wire)
         self.last_digest = plan.digest
 
 
@@ -120,11 +121,11 @@ def _sends_first_bucket(group: Any, plan: Plan | None) -> bool:
     if forecast is None:
         return False
     if plan is None or plan.digest != forecast.digest:
-        dist.all_reduce(new_buffer(forecast.count, *forecast.wire).fill_(1), group=group)
+        sum_over_ranks([new_buffer(forecast.count, *forecast.wire).fill_(1)], group)
         return False
-    plan.buckets[0][-1] = 0
-    dist.all_reduce(plan.buckets[0], group=group)
-    return not plan.buckets[0][-1].item()
+    dissenters = plan.buckets[0][-1].zero_()
+    sum_over_ranks(plan.buckets[:1], group)
+    return not dissenters.item()
 
 
 def all_reduce(
@@ -159,8 +160,7 @@ def all_reduce(
     note_writes(parcel, "all_reduce")
     for message in filter(_is_floating, parcel.in_place if op == "mean" else ()):
         tm.copy_to(message, message, scale=1 / group.size())
-    for transfer in [dist.all_reduce(message, group=group, async_op=True) for message in unsent]:
-        transfer.wait()
+    sum_over_ranks(unsent, group)
     for message in parcel.messages if op == "mean" else ():
         if not _is_floating(message):
             message.div_(group.size(), rounding_mode="floor")

@@ -12,8 +12,8 @@ import numpy as np
 from .._native.ops.copies import tensor_move
 from .sharing import is_loader_worker, is_spawning, place_in_block
 
-# Passing a storage's file descriptor takes as long as sending this much through a pipe.
-_LARGEST_PIPED_NBYTES = 512 << 10
+# Up to this size, a copy through a loader's pipe is quicker than passing a storage's descriptor.
+_LARGEST_PIPED_NBYTES = 256 << 10
 
 
 @dataclass
@@ -49,13 +49,11 @@ def _for_spawning(argument: Any) -> Any:
     return argument if place is None else _Call(np.ndarray, place)
 
 
-def _with_piped_indices(argument: Any, structure: tuple[Any, ...]) -> Any:
+def _from_loader_worker(argument: Any) -> Any:
     if type(argument) is list:
-        return [_with_piped_indices(item, structure) for item in argument]
-    is_index = any(argument is each for each in structure) and hasattr(argument, "nbytes")
-    return (
-        _portable(argument) if is_index and argument.nbytes <= _LARGEST_PIPED_NBYTES else argument
-    )
+        return list(map(_from_loader_worker, argument))
+    is_small = getattr(argument, "is_cpu", False) and argument.nbytes <= _LARGEST_PIPED_NBYTES
+    return _portable(argument) if is_small else argument
 
 
 def out_of_band(reduced: tuple[Any, ...], protocol: Any) -> tuple[Any, ...]:
@@ -63,6 +61,8 @@ def out_of_band(reduced: tuple[Any, ...], protocol: Any) -> tuple[Any, ...]:
     constructor, arguments = reduced
     if is_spawning():
         return constructor, tuple(map(_for_spawning, arguments))
+    if is_loader_worker():
+        return constructor, tuple(map(_from_loader_worker, arguments))
     return (constructor, tuple(map(_portable, arguments))) if protocol >= 5 else reduced
 
 
@@ -70,7 +70,4 @@ class Picklable:
     __slots__ = ()
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        constructor, arguments = out_of_band(self.__reduce__(), protocol)  # type: ignore[arg-type]
-        if hasattr(self, "_structure") and is_loader_worker():
-            arguments = tuple(_with_piped_indices(each, self._structure) for each in arguments)
-        return constructor, arguments
+        return out_of_band(self.__reduce__(), protocol)  # type: ignore[arg-type]
