@@ -5,14 +5,18 @@ BIN := $(VENV)/bin
 SANITIZED := build/sanitized
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint bench sweep example sanitize check-dist build clean
+.PHONY: demo test standin gpu-check lint bench sweep example sanitize check-dist build clean
 .SECONDARY:
 
 demo: build
 	$(BIN)/python docs/examples/demo.py
 
-test: build $(VENV)/.group-test
-	$(BIN)/pytest $(ARGS)
+test: build standin $(VENV)/.group-test
+	TENSORMOVE_TEST_GPU=standin $(BIN)/pytest $(ARGS)
+
+# A CUDA driver that runs the kernels on the CPU, and PyCUDA on top of it.
+standin: $(VENV)/.group-build $(VENV)/.group-cuda-tools
+	$(MAKE) -s -j2 -f tests/standin/Makefile PYTHON=$(BIN)/python
 
 lint: $(VENV)/.group-build $(VENV)/.group-lint
 	$(BIN)/ruff check .
