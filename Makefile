@@ -18,6 +18,21 @@ test: build standin $(VENV)/.group-test
 standin: $(VENV)/.group-build $(VENV)/.group-cuda-tools
 	$(MAKE) -s -j2 -f tests/standin/Makefile PYTHON=$(BIN)/python
 
+# For a machine with a GPU and perhaps no network, so it uses $(PYTHON)'s own packages. WHEELS is a
+# folder with any that are missing there.
+GPU_CHECK := PYTHONPATH=$(CURDIR)/pkg:$(CURDIR)/build/gpu-site:$$PYTHONPATH TENSORMOVE_TEST_GPU=real
+GPU_TESTS := $(wildcard tests/test_gpu_*.py) \
+	$(patsubst %,tests/test_%.py,aliasing conversions elementwise indexing joins padding sparse trees)
+gpu-check:
+	$(if $(WHEELS),$(PYTHON) -m pip install -qU --no-index --no-deps -t build/gpu-site $(WHEELS)/*.whl)
+	$(GPU_CHECK) $(PYTHON) setup.py -q build_ext --inplace
+	$(GPU_CHECK) $(PYTHON) -m pytest -m gpu $(GPU_TESTS)
+	for tool in memcheck racecheck; do \
+	  $(GPU_CHECK) compute-sanitizer --tool $$tool --error-exitcode 1 --report-api-errors no \
+	    $(PYTHON) -m pytest tests/test_gpu_operators.py || exit 1; \
+	done
+	$(GPU_CHECK) $(PYTHON) -m asv_benchmarks.compare 'gpu.*'
+
 lint: $(VENV)/.group-build $(VENV)/.group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -36,7 +51,7 @@ example: build $(VENV)/.group-examples
 
 # The tests under AddressSanitizer and UBSan, with Cython's bounds checks on.
 # Paddle mismatches new[] and delete at exit.
-sanitize: $(VENV)/.group-build $(VENV)/.group-test
+sanitize: standin $(VENV)/.group-test
 	TENSORMOVE_SANITIZE=1 $(BIN)/python setup.py -q build --build-base $(SANITIZED) --build-lib $(SANITIZED)/lib
 	PYTHONPATH=$(SANITIZED)/lib ASAN_OPTIONS=detect_leaks=0:alloc_dealloc_mismatch=0:allocator_may_return_null=1 \
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
@@ -49,6 +64,7 @@ check-dist: $(VENV)/.group-dist
 	$(PYTHON) -m venv build/dist-venv
 	build/dist-venv/bin/pip install -q dist/*.whl
 	cd build && dist-venv/bin/python -I ../docs/examples/demo.py
+	diff -r cuda build/dist-venv/lib/*/site-packages/tensormove/cuda/kernels
 
 build: $(VENV)/.group-build
 	$(BIN)/python setup.py -q build_ext --inplace

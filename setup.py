@@ -66,12 +66,15 @@ def extensions():
             yield extension(f"{name}_{instruction_set}", variant, flags)
 
 
-setup(
-    ext_modules=cythonize(
-        list(extensions()),
-        include_path=[str(MIRROR_ROOT)],
-        build_dir="build/sanitized-c" if SANITIZE else "build/c",
-        compiler_directives=DIRECTIVES,
-    ),
-    options={"build_ext": {"parallel": os.cpu_count()}},
-)
+# Cython's worker processes may import this file.
+if __name__ == "__main__":
+    setup(
+        ext_modules=cythonize(
+            list(extensions()),
+            nthreads=os.cpu_count(),
+            include_path=[str(MIRROR_ROOT)],
+            build_dir="build/sanitized-c" if SANITIZE else "build/c",
+            compiler_directives=DIRECTIVES,
+        ),
+        options={"build_ext": {"parallel": os.cpu_count()}},
+    )

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import importlib
 import re
 import statistics
 import subprocess
@@ -37,7 +38,7 @@ def leaves_of(result):
     if isinstance(result, tm.SparseMatrix) or hasattr(result, "indptr"):
         matrix = tm.wrap(result)
         return leaves_of([matrix.indptr, matrix.indices, matrix.values])
-    return [np.array(tm.Tensor(result).numpy())]
+    return [tm.tensor_move(result, framework="numpy")]
 
 
 def check_agreement(name, contest):
@@ -51,23 +52,26 @@ def check_agreement(name, contest):
                 np.testing.assert_allclose(mine, theirs, 0, tolerance, err_msg=f"{name}: {peer}")
 
 
-def one_round(run):
+def one_round(run, finish):
+    def seconds_for(calls):
+        return timer.timeit(calls) + waiter.timeit(1)
+
     time.sleep(PAUSE)
-    timer = timeit.Timer(run)
-    timer.timeit(1)
-    calls = max(1, int(SECONDS_A_ROUND / 5 / timer.timeit(1)))
-    return statistics.median(timer.repeat(5 if calls > 1 else 3, calls)) / calls
+    timer, waiter = timeit.Timer(run), timeit.Timer(finish)
+    seconds_for(1)
+    calls = max(1, int(SECONDS_A_ROUND / 5 / seconds_for(1)))
+    return statistics.median(map(seconds_for, [calls] * (5 if calls > 1 else 3))) / calls
 
 
 def measure(contest, rounds=ROUNDS):
     """Median seconds for us and each peer, taking turns so that all meet the same noise."""
     contenders = {"ours": contest.ours, **contest.peers}
-    times = {name: [one_round(run)] for name, run in contenders.items()}
+    times = {name: [one_round(run, contest.finish)] for name, run in contenders.items()}
     best_peer = min(times[name][0] for name in contest.peers)
     for _ in range(rounds - 1):
         for name, run in contenders.items():
             if name == "ours" or times[name][0] < HOPELESS * best_peer:
-                times[name].append(one_round(run))
+                times[name].append(one_round(run, contest.finish))
     return {name: statistics.median(samples) for name, samples in times.items()}
 
 
@@ -113,6 +117,8 @@ def main():
     parser.add_argument("pattern", nargs="?", default="", help="a regex for groups or case names")
     parser.add_argument("--busy", action="store_true", help="run beside a process that spins")
     arguments = parser.parse_args()
+    if arguments.pattern.startswith("gpu"):
+        importlib.import_module(".cases.gpu", __package__)
     cases = {
         name: case
         for name, case in CASES.items()

@@ -9,13 +9,34 @@
 
 // As in pyx/core/dtypes.pxd.
 enum {
-  BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64,
-  FLOAT8_E4M3, FLOAT8_E5M2, FLOAT16, BFLOAT16, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128,
+  BOOL,
+  INT8,
+  INT16,
+  INT32,
+  INT64,
+  UINT8,
+  UINT16,
+  UINT32,
+  UINT64,
+  FLOAT8_E4M3,
+  FLOAT8_E5M2,
+  FLOAT16,
+  BFLOAT16,
+  FLOAT32,
+  FLOAT64,
+  COMPLEX64,
+  COMPLEX128,
 };
 
-__device__ __forceinline__ bool is_signed(int dtype) { return INT8 <= dtype && dtype <= INT64; }
-__device__ __forceinline__ bool is_complex(int dtype) { return dtype >= COMPLEX64; }
-__device__ __forceinline__ int component(int dtype) { return dtype - 2 * is_complex(dtype); }
+__device__ __forceinline__ bool is_signed(int dtype) {
+  return INT8 <= dtype && dtype <= INT64;
+}
+__device__ __forceinline__ bool is_complex(int dtype) {
+  return dtype >= COMPLEX64;
+}
+__device__ __forceinline__ int component(int dtype) {
+  return dtype - 2 * is_complex(dtype);
+}
 __device__ __forceinline__ int itemsize(int dtype) {
   return dtype == COMPLEX128 ? 16 : 1 << (0x3321100321032100 >> 4 * dtype & 3);
 }
@@ -45,11 +66,12 @@ __device__ __forceinline__ uint4 cast_items(uint4 run) {
 template <class I, class W>
 __device__ __forceinline__ uint4 to_integers(uint4 run) {
   if constexpr (!is_float<W>) return cast_items<I, W>(run);
-  else return map_items<I, W>(run, [](W value) -> I {
-    constexpr I largest = ~0ull >> (64 - 8 * sizeof(I) + (I(-1) < I(1))), smallest = (I)~largest;
-    if (value != value) return 0;
-    return value <= (W)smallest ? smallest : value >= (W)largest ? largest : (I)value;
-  });
+  else
+    return map_items<I, W>(run, [](W value) -> I {
+      constexpr I largest = ~0ull >> (64 - 8 * sizeof(I) + (I(-1) < I(1))), smallest = (I)~largest;
+      if (value != value) return 0;
+      return value <= (W)smallest ? smallest : value >= (W)largest ? largest : (I)value;
+    });
 }
 
 // NVIDIA's conversions turn every NaN into the same one. The CPU keeps the sign and what it can of
@@ -58,7 +80,8 @@ constexpr uint32_t QUIET_NAN_BITS = 0x7FC00000;
 
 __device__ __forceinline__ float widen_half(uint32_t bits) {
   float value = __half2float(__half_raw{(uint16_t)bits});
-  return value == value ? value : bits_as<float>(bits >> 15 << 31 | (bits & 0x3FF) << 13 | QUIET_NAN_BITS);
+  return value == value ? value
+                        : bits_as<float>(bits >> 15 << 31 | (bits & 0x3FF) << 13 | QUIET_NAN_BITS);
 }
 
 // `round` gives the bits of a number. A NaN keeps `mantissa_bits` of its payload, and gains `ones`.
@@ -67,14 +90,19 @@ __device__ __forceinline__ uint4 to_narrow_floats(uint4 run, Round round) {
   return map_items<Bits, W>(run, [=](W value) -> Bits {
     if (value == value) return round(value);
     uint32_t bits = bits_as<uint32_t>((float)value), sign = 1u << (8 * sizeof(Bits) - 1);
-    return (bits >> 31) * sign | ones | ((bits | QUIET_NAN_BITS) >> (23 - mantissa_bits) & (sign - 1));
+    return (bits >> 31) * sign | ones |
+           ((bits | QUIET_NAN_BITS) >> (23 - mantissa_bits) & (sign - 1));
   });
 }
 
 template <__nv_saturation_t saturation, __nv_fp8_interpretation_t format>
 struct ToFloat8 {
-  __device__ uint8_t operator()(float value) const { return __nv_cvt_float_to_fp8(value, saturation, format); }
-  __device__ uint8_t operator()(double value) const { return __nv_cvt_double_to_fp8(value, saturation, format); }
+  __device__ uint8_t operator()(float value) const {
+    return __nv_cvt_float_to_fp8(value, saturation, format);
+  }
+  __device__ uint8_t operator()(double value) const {
+    return __nv_cvt_double_to_fp8(value, saturation, format);
+  }
 };
 
 template <class W>
@@ -85,11 +113,13 @@ __device__ __noinline__ uint4 to_work(uint4 run, int dtype) {
         // The float16 with the same fields stands for 1/256 of the value.
         return map_items<W, uint8_t>(run, [](uint32_t bits) {
           uint32_t sign = (bits & 0x80) << 8, magnitude = (bits & 0x7F) << 7;
-          return magnitude == 0x3F80 ? widen_half(sign | 0x7E00) : widen_half(sign | magnitude) * 256;
+          return magnitude == 0x3F80 ? widen_half(sign | 0x7E00)
+                                     : widen_half(sign | magnitude) * 256;
         });
       case FLOAT8_E5M2:
         return map_items<W, uint8_t>(run, [](uint32_t bits) { return widen_half(bits << 8); });
-      case FLOAT16: return map_items<W, uint16_t>(run, [](uint32_t bits) { return widen_half(bits); });
+      case FLOAT16:
+        return map_items<W, uint16_t>(run, [](uint32_t bits) { return widen_half(bits); });
       case BFLOAT16:
         return map_items<W, uint16_t>(
             run, [](uint32_t bits) { return bits_as<float>(bits << 16); });

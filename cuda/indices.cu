@@ -168,7 +168,8 @@ INDEX_KERNEL(write_groups) {
   unsigned starts = group_starts(job, first);
   int64_t group = job.counts[blockIdx.x] + scan_block(__popc(starts), total);
   for (int64_t at = first; at < min(first + ROUNDS, job.count); ++at) {
-    if (starts >> (at - first) & 1) job.new_keys[group] = job.keys[at], job.new_members[group++] = at;
+    if (starts >> (at - first) & 1)
+      job.new_keys[group] = job.keys[at], job.new_members[group++] = at;
     if (at >= *job.totals) job.new_keys[at] = job.bound, job.new_members[at] = job.count;
   }
   if (first > 0) return;

@@ -3,13 +3,14 @@
 #include "blocks.cuh"
 
 // A FILL task's rows are the gaps that the segments leave.
-__device__ __forceinline__ int64_t segment_of(
-    const Block& block, int64_t row, int64_t low, int64_t high) {
+__device__ __forceinline__ int64_t
+segment_of(const Block& block, int64_t row, int64_t low, int64_t high) {
   const Rows& rows = block.form<Rows>();
   const int64_t* offsets = block.table(rows.offsets);
   if (block.task.form == SEGMENTS)
     return last_starting_by(row, low, high, [=](int64_t at) { return offsets[at]; });
-  return last_starting_by(row, low, high, [&](int64_t at) { return at * rows.width - offsets[at]; });
+  return last_starting_by(
+      row, low, high, [&](int64_t at) { return at * rows.width - offsets[at]; });
 }
 
 // Moves a unit to its row, which is in one of the segments `bracket[0]` to `bracket[1]`.
@@ -66,7 +67,8 @@ __device__ __forceinline__ void move_rows(const Launch& launch) {
       int64_t number = start + i * THREADS;
       if (number >= stop) break;
       Unit& unit = units[i] = locate<Action::operands>(task, number);
-      bool has_source = task.form == ONCE || seek_row<Action::operands>(block, unit, number, bracket);
+      bool has_source =
+          task.form == ONCE || seek_row<Action::operands>(block, unit, number, bracket);
       if (!unit.count) continue;
       if (has_source) sources[i] = load_operand(task, SRC, unit.data[SRC], unit.count);
       actions[i].load(task, unit);

@@ -39,8 +39,8 @@ __device__ __forceinline__ bool is_aligned(const char* data, int64_t byte_stride
   return !(((uint64_t)data | byte_stride) & (size - 1));
 }
 
-static __device__ __noinline__ uint4 gather(
-    const char* data, int64_t byte_stride, int size, int count) {
+static __device__ __noinline__ uint4
+gather(const char* data, int64_t byte_stride, int size, int count) {
   if (size == 16) byte_stride = size = 8, count = 2;
   if (!is_aligned(data, byte_stride, size)) {
     uint64_t low = 0, high = 0;
@@ -85,8 +85,8 @@ __device__ __forceinline__ int word_size(
   return (byte_stride == size || count == 1) && is_aligned(data, 0, nbytes) ? nbytes : 0;
 }
 
-__device__ __forceinline__ uint4 load_run(
-    const char* data, int64_t byte_stride, int size, int count) {
+__device__ __forceinline__ uint4
+load_run(const char* data, int64_t byte_stride, int size, int count) {
   int word = word_size(data, byte_stride, size, count);
   if (word == 16) return *(const uint4*)data;
   if (word == 8) {

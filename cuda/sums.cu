@@ -18,7 +18,8 @@ __device__ __forceinline__ Range range_of(const Block& block, int64_t sum) {
 
 // Of the blocks of long sums, at most two start within any SUM_BLOCK rows: one of the sum that was
 // under way, and the first of a new one. So a block's place is known without counting the others.
-__device__ __forceinline__ uint4& partial(const Sums& sums, int64_t start, bool is_first, int64_t unit) {
+__device__ __forceinline__ uint4& partial(
+    const Sums& sums, int64_t start, bool is_first, int64_t unit) {
   return ((uint4*)sums.partials)[(start / SUM_BLOCK * 2 + is_first) * sums.row_units + unit];
 }
 
@@ -46,8 +47,8 @@ __device__ __forceinline__ Items<W> add_up(int64_t count, Load load, Decode deco
 }
 
 template <class W>
-__device__ __forceinline__ uint4 sum_in(
-    const Block& block, const Unit& unit, int64_t unit_in_row, Range range, int64_t divisor) {
+__device__ __forceinline__ uint4
+sum_in(const Block& block, const Unit& unit, int64_t unit_in_row, Range range, int64_t divisor) {
   const Sums& sums = block.form<Sums>();
   int64_t length = range.stop - range.start, byte_stride = axes_of(block.task)->byte_strides[SRC];
   int size = itemsize(sums.source_dtype);
@@ -63,8 +64,10 @@ __device__ __forceinline__ uint4 sum_in(
     return partial(sums, range.start + at * SUM_BLOCK, at == 0, unit_in_row);
   };
   Items<W> total = length <= SUM_BLOCK
-      ? add_up<W>(length, load_row, decode_row)
-      : add_up<W>((length - 1) / SUM_BLOCK + 1, load_partial, [](uint4 run) { return bits_as<Items<W>>(run); });
+                       ? add_up<W>(length, load_row, decode_row)
+                       : add_up<W>((length - 1) / SUM_BLOCK + 1, load_partial, [](uint4 run) {
+                           return bits_as<Items<W>>(run);
+                         });
   if (divisor > 1) {
 #pragma unroll
     for (W& lane : total.at) lane /= (W)divisor;
@@ -72,8 +75,8 @@ __device__ __forceinline__ uint4 sum_in(
   return bits_as<uint4>(total);
 }
 
-__device__ __forceinline__ uint4 sum_of(
-    const Block& block, const Unit& unit, int64_t unit_in_row, Range range, int64_t divisor) {
+__device__ __forceinline__ uint4
+sum_of(const Block& block, const Unit& unit, int64_t unit_in_row, Range range, int64_t divisor) {
   switch (component(block.task.dtypes[SRC])) {
     case FLOAT32: return sum_in<float>(block, unit, unit_in_row, range, divisor);
     case FLOAT64: return sum_in<double>(block, unit, unit_in_row, range, divisor);

@@ -3,8 +3,8 @@
 #pragma once
 #include "blocks.cuh"
 
-__device__ __forceinline__ int64_t byte_offset(
-    const TaskAxis* axes, int ndim, int operand, int64_t position) {
+__device__ __forceinline__ int64_t
+byte_offset(const TaskAxis* axes, int ndim, int operand, int64_t position) {
   int64_t offset = 0;
 #pragma unroll 1
   for (int axis = 0; axis < ndim; ++axis)
@@ -16,7 +16,8 @@ struct Tile {
   char* items;
   int size, height_log2;
 
-  // Each unit's worth of columns is shifted by a unit, which spreads a warp's writes over the banks.
+  // Each unit's worth of columns is shifted by a unit, which spreads a warp's writes over the
+  // banks.
   __device__ char* at(int row, int column) const {
     return items + ((column << height_log2) + row) * size + (column * size & -UNIT_NBYTES);
   }
@@ -42,11 +43,11 @@ __device__ __forceinline__ void move_tiles(const Launch& launch) {
 
   for (int at = threadIdx.x; at < height + width; at += THREADS) {
     int operand = at < height ? SRC : DST;
-    starts[at] = task.data[operand] + byte_offset(stack_axes, stack_ndim, operand, matrix) + (
-        at < height
-            ? byte_offset(row_axes, tiles.row_ndim, SRC, top + at) + left * column_stride
-            : byte_offset(column_axes, tiles.column_ndim, DST, left + at - height) +
-                  top * row_axes->byte_strides[DST]);
+    starts[at] =
+        task.data[operand] + byte_offset(stack_axes, stack_ndim, operand, matrix) +
+        (at < height ? byte_offset(row_axes, tiles.row_ndim, SRC, top + at) + left * column_stride
+                     : byte_offset(column_axes, tiles.column_ndim, DST, left + at - height) +
+                           top * row_axes->byte_strides[DST]);
   }
   __syncthreads();
 

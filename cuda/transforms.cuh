@@ -37,8 +37,8 @@ __device__ __forceinline__ uint4 flip_signs(uint4 run, int flags, int dtype) {
 }
 
 template <class W>
-__device__ __noinline__ uint4 decode_unusual(
-    uint4 run, int dtype, int flags, int target, bool is_factor) {
+__device__ __noinline__ uint4
+decode_unusual(uint4 run, int dtype, int flags, int target, bool is_factor) {
   if (flags & SWAPPED) run = swap_bytes(run, itemsize(component(dtype)));
   if (flags & ROUND_TO_ODD) run = round_integers_to_odd(run, is_signed(dtype));
   run = flip_signs<W>(to_work<W>(run, component(dtype)), flags, dtype);
@@ -65,8 +65,7 @@ __device__ __forceinline__ Items<W> decode(
     uint4 run, int dtype, int flags, int target, bool is_factor = false) {
   if (flags || is_complex(dtype) != is_complex(target))
     run = decode_unusual<W>(run, dtype, flags, target, is_factor);
-  else if (component(dtype) != dtype_of<W>)
-    run = to_work<W>(run, component(dtype));
+  else if (component(dtype) != dtype_of<W>) run = to_work<W>(run, component(dtype));
   return bits_as<Items<W>>(run);
 }
 
@@ -83,7 +82,8 @@ template <class W>
 __device__ __forceinline__ void check_range(const Task& task, Items<W> values, int src, int count) {
   if constexpr (!is_float<W>) {
     int dst = task.dtypes[DST];
-    int dst_bits = 8 * itemsize(dst) - is_signed(dst), src_bits = 8 * itemsize(src) - is_signed(src);
+    int dst_bits = 8 * itemsize(dst) - is_signed(dst),
+        src_bits = 8 * itemsize(src) - is_signed(src);
     // Lifting the smallest value that fits to zero makes any misfit show in the high bits.
     W lift = is_signed(dst) && is_signed(src) ? W(1) << dst_bits : 0;
     W outside = ~W(0) << (min(dst_bits, src_bits) + (lift != 0));
@@ -91,13 +91,14 @@ __device__ __forceinline__ void check_range(const Task& task, Items<W> values, i
     for (int i = 0; i < values.count; ++i) {
       if (i >= count || !((values.at[i] + lift) & outside)) continue;
       task.misfit[0] = 1;
-      task.misfit[1] = sizeof(W) == 4 && is_signed(src) ? (int32_t)values.at[i] : (int64_t)values.at[i];
+      task.misfit[1] =
+          sizeof(W) == 4 && is_signed(src) ? (int32_t)values.at[i] : (int64_t)values.at[i];
     }
   }
 }
 
-__device__ __forceinline__ uint4 load_operand(
-    const Task& task, int operand, const char* data, int count) {
+__device__ __forceinline__ uint4
+load_operand(const Task& task, int operand, const char* data, int count) {
   if (task.constant_operands >> operand & 1) return *(const uint4*)task.constants[operand - 1];
   return load_run(data, axes_of(task)->byte_strides[operand], task.sizes[operand], count);
 }
@@ -148,8 +149,8 @@ __device__ __forceinline__ uint4 transform_in(
 }
 
 // What the destination's run becomes. `dst` is what it holds now, which an assignment ignores.
-static __device__ __noinline__ uint4 transform(
-    const Task& task, uint4 src, uint4 dst, const char* scale, const char* shift, int count) {
+static __device__ __noinline__ uint4
+transform(const Task& task, uint4 src, uint4 dst, const char* scale, const char* shift, int count) {
   switch (task.work) {
     case FLOAT32: return transform_in<float>(task, src, dst, scale, shift, count);
     case FLOAT64: return transform_in<double>(task, src, dst, scale, shift, count);

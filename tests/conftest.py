@@ -16,19 +16,11 @@ settings.register_profile("long", max_examples=1500, **_common)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
-ENGINES = [
-    *((name, size) for name in dispatch.instruction_sets() for size in ("small", "large")),
-    *(pytest.param(("gpu", which), marks=pytest.mark.gpu) for which in ("only", "mixed")),
-]
+CPU_ENGINES = [(name, size) for name in dispatch.instruction_sets() for size in ("small", "large")]
+GPU_ENGINES = [pytest.param(("gpu", which), marks=pytest.mark.gpu) for which in ("only", "mixed")]
 
 
-@pytest.fixture(params=ENGINES, ids="-".join)
-def engine(request, monkeypatch):
-    """Runs a test on each instruction set, and again with streaming stores and three threads.
-
-    Then on the GPU: with every NumPy argument there, and with some left on the host.
-    """
-    name, variant = request.param
+def run_on(name, variant, monkeypatch):
     if name == "gpu":
         gpu.driver()
         mirror_operators(monkeypatch, variant == "mixed")
@@ -41,3 +33,25 @@ def engine(request, monkeypatch):
     dispatch.use_instruction_set()
     executor.treat_all_as_large(False)
     tm.set_num_threads(None)
+
+
+@pytest.fixture(params=CPU_ENGINES + GPU_ENGINES, ids="-".join)
+def engine(request, monkeypatch):
+    """Runs a test on each instruction set, and again with streaming stores and three threads.
+
+    Then on the GPU: with every NumPy argument there, and with some left on the host.
+    """
+    yield from run_on(*request.param, monkeypatch)
+
+
+@pytest.fixture(params=CPU_ENGINES[:1] + GPU_ENGINES, ids="-".join)
+def device(request, monkeypatch):
+    """As `engine`, for a test of what comes before the loops."""
+    yield from run_on(*request.param, monkeypatch)
+
+
+@pytest.fixture
+def cuda():
+    """PyCUDA's driver module. Nothing may be left running, or have faulted, afterwards."""
+    yield gpu.driver()
+    gpu.driver().Context.synchronize()

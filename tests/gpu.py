@@ -38,7 +38,7 @@ def driver():
         if not REQUESTED and not (STANDIN / "kernels.so").exists():
             pytest.skip("the stand-in CUDA driver is not built; `make test` builds it")
         standin()
-    import pycuda.autoprimaryctx  # noqa: F401
+    import pycuda.autoprimaryctx
     import pycuda.driver
 
     return pycuda.driver
@@ -109,3 +109,41 @@ def counting_launches():
     before, count = standin().standin_launches(), []
     yield count
     count.append(standin().standin_launches() - before)
+
+
+def upload(array):
+    return Mirror(np.array(array))
+
+
+def stall(stream):
+    """Keeps a PyCUDA stream busy for some tens of milliseconds. The stand-in's wait for good."""
+    if IS_REAL:
+        for _ in range(100):
+            driver().memset_d8_async(_ballast(), 0, 1 << 30, stream)
+
+
+@functools.cache
+def _ballast():
+    return driver().mem_alloc(1 << 30)
+
+
+def fill_late(array, byte, stream):
+    """Sets each byte of a contiguous array, on a stream that is slow to get to it."""
+    stall(stream)
+    tensor = tm.Tensor(array)
+    nbytes = int(np.prod(tensor.shape)) * tensor.dtype.itemsize
+    driver().memset_d8_async(tensor.data_ptr, byte, nbytes, stream)
+
+
+def download_on(stream, array):
+    """What a stream sees of a contiguous array, with no wait for any other."""
+    tensor = tm.Tensor(array)
+    pinned = driver().pagelocked_empty(tensor.shape, tensor.dtype)
+    driver().memcpy_dtoh_async(pinned, tensor.data_ptr, stream)
+    stream.synchronize()
+    return pinned.copy()
+
+
+def side_stream():
+    """A stream that is not ordered with the default one."""
+    return driver().Stream(1)

@@ -55,7 +55,8 @@ def _spans(arrays):
 
 def mirrored(operator, is_mixed):
     """With `is_mixed`, only some arrays go, results go anywhere, and transfers are cut small."""
-    takes_device = "device" in inspect.signature(operator).parameters
+    # Given a device, `split` would copy, where its tests expect views.
+    takes_device = "device" in inspect.signature(operator).parameters and operator is not tm.split
 
     def call(*args, **kwargs):
         leaves = []
@@ -88,7 +89,8 @@ def mirrored(operator, is_mixed):
             limit_pieces(None)
             for region in regions:
                 region.copy_back()
-        return _mapped(functools.partial(_on_host, mirrors.values()), result, lambda new, old: originals.get(id(old), (old, new))[1])
+        on_host = functools.partial(_on_host, mirrors.values())
+        return _mapped(on_host, result, lambda new, old: originals.get(id(old), (old, new))[1])
 
     return call
 

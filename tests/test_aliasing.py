@@ -23,18 +23,19 @@ def windows(draw, shape):
 
 
 @settings(max_examples=settings().max_examples * 10)
-@given(st.data(), st.integers(1, 4), st.sampled_from([tm.copy_to, tm.add_to]))
-def test_views_of_one_array(data, count, operator):
+@given(st.data(), st.integers(1, 4), st.booleans())
+def test_views_of_one_array(device, data, count, adds):
+    operator = tm.add_to if adds else tm.copy_to
     shapes = [data.draw(st.tuples(st.integers(1, 4), st.integers(1, 4))) for _ in range(count)]
     pairs = [(data.draw(windows(shape)), data.draw(windows(shape))) for shape in shapes]
     original = np.arange(576.0).reshape(12, 12, 4)
     places = [(dst(original).tolist(), src(original).tolist()) for dst, src in pairs]
     expected, writers, collides = original.copy(), {}, False
     for (dst, src), place in zip(pairs, places, strict=True):
-        dst(expected)[...] = src(original) + (dst(original) if operator is tm.add_to else 0)
+        dst(expected)[...] = src(original) + (dst(original) if adds else 0)
         for element in dst(original).flat:
             other = writers.setdefault(element, place)
-            collides |= other[0] != place[0] or (operator is tm.add_to and other != place)
+            collides |= other[0] != place[0] or (adds and other != place)
 
     array = original.copy()
     arguments = [dst(array) for dst, _ in pairs], [src(array) for _, src in pairs]
@@ -47,7 +48,7 @@ def test_views_of_one_array(data, count, operator):
 
 
 @given(st.lists(st.tuples(st.integers(1, 4), st.integers(0, 9)), min_size=1, max_size=3))
-def test_a_destination_is_refused_exactly_if_it_overlaps_itself(axes):
+def test_a_destination_is_refused_exactly_if_it_overlaps_itself(device, axes):
     shape, steps = zip(*axes, strict=True)
     view = as_strided(np.arange(100), shape, [8 * step for step in steps])
     if len(np.unique(view)) == view.size:
@@ -72,26 +73,26 @@ def test_a_transpose_in_place_and_a_swap(engine):
     assert not x.any()
 
 
-def test_the_same_memory_under_another_dtype():
+def test_the_same_memory_under_another_dtype(device):
     x = np.arange(1000, dtype="i4")
     tm.copy_to(x.view("f4"), x)
     assert x.view("f4").tolist() == list(range(1000))
 
 
-def test_scale_and_shift_are_read_first():
+def test_scale_and_shift_are_read_first(device):
     x = np.full((1000, 2), 3.0)
     tm.copy_to(x, x, scale=x[0], shift=x[1, 0, ...])
     assert (x == 12).all()
 
 
-def test_tied_weights_are_updated_once():
+def test_tied_weights_are_updated_once(device):
     average, weight = np.zeros(3), np.ones(3)
     tm.lerp_to({"a": average, "b": average[:]}, {"a": weight, "b": weight[:]}, 0.1)
     assert average.tolist() == [0.1] * 3
     assert tm.add_to([average] * 500, 1)[0].tolist() == [1.1] * 3
 
 
-def test_the_last_source_wins_in_a_copy():
+def test_the_last_source_wins_in_a_copy(device):
     dst = np.zeros(3)
     tm.copy_to([dst] * 100, [np.full(3, float(n)) for n in range(100)])
     assert dst.tolist() == [99] * 3

@@ -90,7 +90,7 @@ def test_subnormals_survive_flush_to_zero(engine):
 
 
 @pytest.mark.parametrize(("source", "target"), list(itertools.permutations(INTEGERS, 2)), ids=str)
-def test_narrowing_checks_every_value_before_writing(source, target):
+def test_narrowing_checks_every_value_before_writing(device, source, target):
     have, want = np.iinfo(source), np.iinfo(target)
     low, high = max(have.min, want.min), min(have.max, want.max)
     assert tm.assign(np.array([low, high], source), dtype=target).tolist() == [low, high]
@@ -123,7 +123,7 @@ def test_a_narrow_average_needs_unsafe():
         tm.lerp_to(np.zeros(2, "bfloat16"), np.ones(2, "f4"), 0.1)
 
 
-def test_numbers_must_fit():
+def test_numbers_must_fit(device):
     for number, dtype, error in [(256, "u1", OverflowError), (2**64, "u8", OverflowError),
                                  (0.5, "i4", TypeError), (2, "bool", TypeError)]:  # fmt: skip
         with pytest.raises(error):
@@ -150,7 +150,7 @@ def test_unsupported_dtypes_are_refused(name):
         tm.assign(np.ones(1), dtype=name)
 
 
-def test_a_scaled_integer_is_checked_after_the_arithmetic():
+def test_a_scaled_integer_is_checked_after_the_arithmetic(device):
     assert tm.assign(np.uint8([0, 255]), shift=-128, dtype="int8").tolist() == [-128, 127]
     dst = np.zeros(1, "int8")
     with pytest.raises(OverflowError, match="200"):

@@ -7,6 +7,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
+from . import gpu
 from .support import run_python
 
 ROOT = Path(__file__).parent.parent
@@ -27,7 +28,9 @@ def run_example(name, *arguments):
 
 @pytest.mark.parametrize("page", list(filter(python_blocks, PAGES)), ids=lambda page: page.name)
 def test_a_pages_examples_run_and_their_assertions_hold(page):
-    run_python("\n".join(python_blocks(page)))
+    if page.name == "gpu.md":
+        gpu.driver()
+    run_python("\n".join(python_blocks(page)), env=gpu.environment())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

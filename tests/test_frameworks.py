@@ -212,7 +212,7 @@ def test_a_capsule_with_no_strides_and_an_offset_is_freed_once(versioned):
 
 @pytest.mark.parametrize(
     "fault",
-    [{"device_type": 2}, {"lanes": 4}, {"ndim": -1}, {"ndim": 33}, {"data": None}, {"bits": 7}],
+    [{"device_type": 8}, {"lanes": 4}, {"ndim": -1}, {"ndim": 33}, {"data": None}, {"bits": 7}],
     ids=str,
 )
 def test_a_broken_capsule_is_refused_and_freed(fault):
@@ -235,8 +235,8 @@ def test_importing_brings_in_no_framework_and_exits_are_clean():
 
 
 def test_devices_and_frameworks_are_checked():
-    with pytest.raises(RuntimeError, match="cuda:0"):
-        tm.assign(np.ones(1), device="cuda:0")
+    with pytest.raises(RuntimeError, match="cuda:99"):
+        tm.assign(np.ones(1), device="cuda:99")
     with pytest.raises(ValueError, match="expected device"):
         tm.empty(1, "f4", device="gpu")
     with pytest.raises(ValueError, match="expected a framework"):

@@ -69,7 +69,7 @@ def test_take_agrees_with_index_select_on_a_tree():
     assert tm.take(store, index, out=batch) is batch
 
 
-def test_a_ragged_index_gives_a_ragged_result():
+def test_a_ragged_index_gives_a_ragged_result(device):
     table = np.arange(8).reshape(4, 2)
     for index in ([[3], [], [0, 0]], tm.pack([[3], [], [0, 0]])):
         assert tm.take(table, index).tolist() == [[[6, 7]], [], [[0, 1]] * 2]
@@ -132,7 +132,7 @@ def test_sources_and_indices_are_read_first(engine):
         (([0, 0], [0, 0]), ValueError, "rank of at least 2"),
     ],
 )
-def test_a_bad_index_writes_nothing(index, error, message):
+def test_a_bad_index_writes_nothing(device, index, error, message):
     store, batch = {"a": np.ones(5), "b": np.ones(3)}, {"a": np.zeros(2), "b": np.zeros(2)}
     with pytest.raises(error, match=f"take: .*{message}"):
         tm.take(store, index, out=batch)
@@ -142,7 +142,7 @@ def test_a_bad_index_writes_nothing(index, error, message):
     assert not any(leaf.any() for leaf in batch.values())
 
 
-def test_only_the_rows_that_are_taken_must_fit():
+def test_only_the_rows_that_are_taken_must_fit(device):
     wide = np.array([1, 1000])
     assert tm.take(wide, [0], dtype="int8").tolist() == [1]
     out = np.zeros(2, "int8")

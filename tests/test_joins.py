@@ -58,7 +58,7 @@ def test_concat_and_split(engine, data, shape, sizes, dtype):
 
 
 @given(st.data(), nested_batches())
-def test_ragged_split_and_concat(data, x):
+def test_ragged_split_and_concat(device, data, x):
     cut = data.draw(st.integers(0, len(x)))
     parts = tm.split(x, sizes=[cut, 0, len(x) - cut])
     assert [part.tolist() for part in parts] == [x.tolist()[:cut], [], x.tolist()[cut:]]
@@ -85,7 +85,7 @@ def test_the_first_array_sets_the_framework_and_dtypes_must_be_chosen():
     assert isinstance(tm.stack([1, 2], framework="jax"), jax.Array)
 
 
-def test_joining_in_place():
+def test_joining_in_place(device):
     x = np.arange(4)
     assert tm.concat([x[2:], x[:2]], out=x).tolist() == [2, 3, 0, 1]
 
@@ -141,7 +141,7 @@ def test_collate_agrees_with_torch(engine):
         assert_same(tm.collate(flat)[key], column)
 
 
-def test_collate_pads_and_packs_the_keys_that_it_is_given():
+def test_collate_pads_and_packs_the_keys_that_it_is_given(device):
     samples = [
         {"ids": [1, 2, 3], "meta": {"tags": [], "words": [[1], [2, 3]]}, "y": (5,)},
         {"ids": [4], "meta": {"tags": [7, 8], "words": []}, "y": (6, 7)},

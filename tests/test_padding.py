@@ -1,7 +1,6 @@
 """`pack`, `pad`, `unpad` and steps."""
 
 import numpy as np
-import pyarrow as pa
 import pytest
 import torch
 from hypothesis import given
@@ -101,7 +100,7 @@ def test_python_lists_are_sequences():
     assert tm.pad(deep).data.shape == (3, 2, 3)
 
 
-def test_empty_batches():
+def test_empty_batches(device):
     nothing = tm.LoDTensor(np.zeros(0, int), [0, 0])
     assert tm.pad(nothing, -1, length=2).data.tolist() == [[-1, -1]] * 2
     assert tm.pad([[], []], 0.5, length=1).data.tolist() == [[0.5]] * 2
@@ -121,7 +120,7 @@ def test_empty_batches():
         (True, "?"),
     ],
 )
-def test_a_pad_value_that_fits_is_exact(value, dtype):
+def test_a_pad_value_that_fits_is_exact(device, value, dtype):
     assert tm.pad([np.zeros(0, dtype)], value, length=1).data.item() == value
 
 
@@ -156,7 +155,7 @@ def test_pad_names_what_is_wrong(sequences, options, error, message):
         tm.pad(sequences, **options)
 
 
-def test_a_refused_pad_leaves_out_alone():
+def test_a_refused_pad_leaves_out_alone(device):
     out = np.zeros((2, 2), "i1")
     for sequences, error in [([[1, 2], [300]], OverflowError), ([[1], [2]], ValueError)]:
         with pytest.raises(error):
@@ -164,13 +163,13 @@ def test_a_refused_pad_leaves_out_alone():
     assert not out.any()
 
 
-def test_pad_in_place():
+def test_pad_in_place(device):
     memory = np.arange(1, 7)
     tm.pad(tm.LoDTensor(memory[:4], [1, 3]), out=memory.reshape(2, 3))
     assert memory.tolist() == [1, 0, 0, 2, 3, 4]
 
 
-def test_unpad_checks_its_lengths():
+def test_unpad_checks_its_lengths(device):
     for lengths in ([1, 4], [1, -1], [1]):
         with pytest.raises(ValueError, match="unpad: lengths"):
             tm.unpad(np.ones((2, 3)), lengths)
@@ -180,7 +179,7 @@ def test_unpad_checks_its_lengths():
         padded.unpad(np.ones((2, 3)))
 
 
-def test_offsets_changed_later_give_an_error():
+def test_offsets_changed_later_give_an_error(device):
     for changed in (-5, 10**12):
         x = tm.pack([[[1], [2, 3]], [[4]]])
         x.offsets[1] = changed
@@ -225,6 +224,8 @@ def test_jagged_tensors_both_ways():
 
 
 def test_arrow_lists_both_ways():
+    import pyarrow as pa
+
     nested = [[[1, 2], []], [], [[3], [4, 5]], [[6]]]
     array = pa.array(nested, pa.list_(pa.large_list(pa.int32())))
     assert tm.wrap(array[2:]).tolist() == tm.wrap(array[2:]).to_arrow().to_pylist() == nested[2:]

@@ -102,7 +102,7 @@ def test_sums_have_the_same_bits_for_any_thread_count():
     assert tm.merge_rows(tm.SelectedRows([0] * 3, np.float32([1e8, 1, -1e8]), 1)).value == [0]
 
 
-def test_a_sparse_source_touches_only_its_entries_unless_shifted():
+def test_a_sparse_source_touches_only_its_entries_unless_shifted(device):
     x = tm.SelectedRows([1, 1], np.array([[1.0, 2], [3, 4]]), 2)
     assert_same(tm.add_to(np.full((2, 2), -0.0), x), [[-0.0, -0.0], [4, 6]])
     assert tm.copy_to(np.zeros((2, 2)), x, scale=[1, 10], shift=1).tolist() == [[1, 1], [5, 61]]
@@ -111,7 +111,7 @@ def test_a_sparse_source_touches_only_its_entries_unless_shifted():
     assert tm.to_dense(tm.SparseMatrix([0, 3], [0, 0, 0], [10, 20, 30], (1, 1))) == [[60]]
 
 
-def test_tied_sparse_gradients_are_added_once():
+def test_tied_sparse_gradients_are_added_once(device):
     weight, value = np.zeros(3), np.ones(1)
     x = tm.SelectedRows([1], value, 3)
     assert tm.add_to([weight, weight], [x, x])[0].tolist() == [0, 1, 0]
@@ -119,7 +119,7 @@ def test_tied_sparse_gradients_are_added_once():
         tm.add_to([weight, weight], [x, tm.SelectedRows([2], value, 3)])
 
 
-def test_the_same_pattern_as_a_destination():
+def test_the_same_pattern_as_a_destination(device):
     matrix = tm.to_sparse(np.array([[0, 1.0], [2, 0]]))
     pattern = tm.SparseMatrix(matrix.indptr, matrix.indices.astype("i8"), None, (2, 2))
     assert tm.add_to(matrix, pattern, scale=10).values.tolist() == [11, 12]
@@ -161,7 +161,7 @@ def test_lookup_agrees_with_embedding_bag(reduce):
     torch.testing.assert_close(ours, bag.weight.grad.coalesce())
 
 
-def test_deeper_ids_keep_their_outer_levels():
+def test_deeper_ids_keep_their_outer_levels(device):
     assert tm.lookup(np.arange(4) * 10, [[[1, 2], []], [[3]]]).tolist() == [[30, 0], [30]]
 
 
@@ -206,7 +206,7 @@ def test_matrices_are_taken_joined_split_and_transposed(engine, data, x):
 
 
 @given(arrays(st.tuples(st.integers(0, 9), st.integers(0, 9)), dtypes))
-def test_to_sparse(dense):
+def test_to_sparse(device, dense):
     dense[values(dense.shape, bool)] = 0
     for matrix in (tm.to_sparse(dense), tm.to_sparse(dense.T, "csc")):
         indptr, indices, entries = reference.to_sparse(dense)
@@ -251,7 +251,7 @@ def test_a_larger_conversion_agrees_with_scipy(engine, shape, dtype):
         tm.wrap(matrix.tocoo())
 
 
-def test_empty_inputs():
+def test_empty_inputs(device):
     nothing = tm.SelectedRows([], np.zeros((0, 4)), 9)
     assert tm.merge_rows([nothing, nothing]).shape == (9, 4)
     assert len(tm.merge_rows(nothing).rows) == 0
@@ -260,7 +260,7 @@ def test_empty_inputs():
 
 
 @pytest.mark.parametrize("changed", [-1, 3, 2**31 - 1])
-def test_indices_changed_later_give_an_error_and_write_nothing(changed):
+def test_indices_changed_later_give_an_error_and_write_nothing(device, changed):
     rows, ids = tm.SelectedRows([0, 1], np.ones((2, 3)), 3), tm.pack([[0, 1]])
     matrix, dst = tm.to_sparse(np.eye(3)), np.full((3, 3), 7.0)
     rows.rows[1] = ids.data[1] = matrix.indices[1] = changed
@@ -291,7 +291,7 @@ def test_int32_indices_widen_when_they_must():
     assert tm.to_sparse(np.broadcast_to(np.uint8(0), (0, 2**31))).indices.dtype == np.int64
 
 
-def test_duplicates_are_summed_before_they_meet_the_destination():
+def test_duplicates_are_summed_before_they_meet_the_destination(device):
     ones = tm.SelectedRows([1] * 16, np.ones(16, "f4"), 2)
     assert tm.add_to(np.full(2, 1e8, "f4"), ones).tolist() == [1e8, 1e8 + 16]
     small = tm.SelectedRows([0, 0], np.int8([100, 100]), 1)
@@ -299,7 +299,7 @@ def test_duplicates_are_summed_before_they_meet_the_destination():
     assert_same(tm.to_dense(tm.SelectedRows([1], [-0.0], 2)), [0.0, -0.0])
 
 
-def test_sums_must_fit_a_narrower_result():
+def test_sums_must_fit_a_narrower_result(device):
     many, dst = tm.SelectedRows([1] * 3000, np.ones(3000, int), 2), np.ones(2, "i1")
     for call in (
         lambda: tm.copy_to(dst, many),

@@ -76,7 +76,7 @@ def test_a_snapshot_of_a_model_and_its_optimizer():
     assert optimizer.state[model[0].weight]["step"] == 1
 
 
-def test_a_floating_dtype_and_scale_leave_integer_leaves_alone():
+def test_a_floating_dtype_and_scale_leave_integer_leaves_alone(device):
     tree = {"w": np.ones(2), "n": np.array(7), "pixels": np.ones(2, "u1")}
     halved = tm.assign(tree, dtype="bfloat16", scale=0.5)
     assert [leaf.dtype.name for leaf in halved.values()] == ["bfloat16", "int64", "uint8"]
@@ -90,7 +90,7 @@ def test_a_floating_dtype_and_scale_leave_integer_leaves_alone():
         tm.add_to([tree["n"]], [tree["n"]], scale=2)
 
 
-def test_an_average_copies_its_counters():
+def test_an_average_copies_its_counters(device):
     average = {"w": np.zeros(1), "steps": np.array(0), "name": "m"}
     tm.lerp_to(average, {"name": "m", "steps": np.array(7), "w": np.ones(1)}, 0.25)
     assert (average["w"][0], average["steps"]) == (0.25, 7)

@@ -37,6 +37,11 @@ def against_copy(shape, axes):
     return Contest(lambda: tm.copy_to(dst, view), peers, peers_agree=False)
 
 
+def permutation_name(shape, axes):
+    return f"{'x'.join(map(str, shape))} to {''.join(map(str, axes))}"
+
+
 for shape, axes in PERMUTATIONS:
-    name = f"{'x'.join(map(str, shape))} to {''.join(map(str, axes))}"
-    case("permutations", name, "copy_to", shape=shape, axes=axes)(against_copy)
+    case("permutations", permutation_name(shape, axes), "copy_to", shape=shape, axes=axes)(
+        against_copy
+    )

@@ -51,5 +51,7 @@ cdef int read_layout(
 ) except -1
 cdef int read_dltensor(Call call, const DLTensor* tensor, View* view) except -1
 cdef object read_capsule(Call call, object capsule, View* view)
-cdef object export_capsule(Call call, const View* view, void* owner, Release release, bint versioned)
+cdef object export_capsule(
+    Call call, const View* view, void* owner, Release release, bint versioned
+)
 cdef object export_to(const ExchangeTable* table, const View* view, void* owner, Release release)

@@ -80,7 +80,8 @@ cdef int read_dltensor(Call call, const DLTensor* tensor, View* view) except -1:
     cdef int dtype = NO_DTYPE, device = tensor.device_type
     if device not in (DEVICE_CPU, DEVICE_CUDA_HOST, DEVICE_CUDA, DEVICE_CUDA_MANAGED):
         raise call.error(
-            ValueError, f"expected an array on the CPU or a CUDA GPU, got DLPack device type {device}"
+            ValueError,
+            f"expected an array on the CPU or a CUDA GPU, got DLPack device type {device}",
         )
     if tensor.code < TYPE_CODES and tensor.lanes == 1 and tensor.bits % 8 == 0:
         dtype = dtypes[tensor.code][tensor.bits // 8]
@@ -180,7 +181,9 @@ cdef void drop_unused_capsule(object capsule) noexcept:
         delete_legacy(<LegacyManagedTensor*>PyCapsule_GetPointer(capsule, "dltensor"))
 
 
-cdef object export_capsule(Call call, const View* view, void* owner, Release release, bint versioned):
+cdef object export_capsule(
+    Call call, const View* view, void* owner, Release release, bint versioned
+):
     cdef Export* export = new_export(view, owner, release)
     if view.home & GPU:
         export.legacy.tensor.device_type = DEVICE_CUDA

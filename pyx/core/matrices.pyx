@@ -73,7 +73,7 @@ cdef int group_axes(Call call, Matrices* stack, const Move* move, int first, int
 
 
 cdef bint find_matrices(Call call, Matrices* stack, const Move* move, int first) except -1:
-    """False if there are none. An item is the axes before `first`, of which there is at most one."""
+    """False if there are none. An item is the one axis before `first`, if there is one."""
     cdef int across = fastest_source_axis(move, first)
     if across == first:
         return False

@@ -1,7 +1,6 @@
 """Chooses how the CPU walks a strided move, and plans that walk."""
 
 from libc.stdint cimport int64_t, uintptr_t
-from libc.stdlib cimport llabs
 
 from ..core.call cimport new_table, scratch
 from ..core.dtypes cimport itemsize
@@ -58,7 +57,10 @@ cdef void size_blocks(BlockPlan* plan, const Move* move, bint streams) noexcept:
         plan.block_height = max(COMPUTED_COLUMN // plan.stack.item_length, 8)
     elif not plan.has_vector_items:
         plan.block_height = max(min(COLUMN_OF_RUNS // size, 128), 4)
-    elif streams and starts_alike and plan.stack.column_axes[0].byte_strides[DST] % CONFLICTING_PITCH:
+    elif (
+        streams and starts_alike
+        and plan.stack.column_axes[0].byte_strides[DST] % CONFLICTING_PITCH
+    ):
         plan.block_height = THIN_COLUMN // size
         block_nbytes = THIN_COLUMN * VECTOR_BLOCK_WIDTH // size
     else:

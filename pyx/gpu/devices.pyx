@@ -90,7 +90,7 @@ cdef class Gpu:
         self.release_finished()
         event = self.spare_events.pop() if self.spare_events else <uintptr_t>new_event()
         check(driver.record_event(<Event><uintptr_t>event, stream))
-        self.held.append((event, arrays))
+        self.held.append((event, arrays, self.pycuda.callers_context()))
         if not self.has_reaper:
             self.has_reaper = True
             threading.Thread(target=self.reap, name="tensormove reaper", daemon=True).start()
@@ -98,7 +98,14 @@ cdef class Gpu:
 
     cdef int release_finished(self) except -1:
         while self.held and driver.query_event(<Event><uintptr_t>self.held[0][0]) != NOT_READY:
-            self.spare_events.append(self.held.popleft()[0])
+            event, _arrays, owner = self.held.popleft()
+            self.spare_events.append(event)
+            if owner is not None:
+                # On another thread, PyCUDA frees an array only if its maker's context is pushed.
+                owner.push()
+                _arrays = None
+                owner.pop()
+                driver.set_context(self.context)
         return 0
 
     def reap(self):
@@ -107,10 +114,12 @@ cdef class Gpu:
         cdef int mode = RELAXED_CAPTURE
         driver.exchange_capture_mode(&mode)
         driver.set_context(self.context)
-        while self.held:
-            time.sleep(REAPER_PAUSE)
-            self.release_finished()
-        self.has_reaper = False
+        try:
+            while self.held:
+                time.sleep(REAPER_PAUSE)
+                self.release_finished()
+        finally:
+            self.has_reaper = False
 
     cdef int give_back_memory(self) except -1:
         cdef int status
@@ -126,7 +135,7 @@ cdef Gpu gpu_at(int ordinal):
     gpu = gpus.get(ordinal)
     if gpu is None:
         gpu = Gpu(ordinal)
-        # Never freed: at exit, or in a forked child, the driver may be gone before PyCUDA's objects.
+        # Never freed: at exit, or in a forked child, the driver may go before PyCUDA's objects.
         Py_INCREF(gpu)
         gpu = gpus.setdefault(ordinal, gpu)
     return gpu

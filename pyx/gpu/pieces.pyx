@@ -95,7 +95,9 @@ cdef int split(
         row_nbytes *= shape[axis]
 
     cdef int device = HOST if uploads else GPU
-    cdef View staged = View(<char*>offset, &shape[0], &strides[DST][0], piece.size, ndim, dtype, 0, device)
+    cdef View staged = View(
+        <char*>offset, &shape[0], &strides[DST][0], piece.size, ndim, dtype, 0, device
+    )
     cdef View source = staged
     source.data, source.byte_strides = piece.data[SRC], strides[SRC]
     source.dtype = piece.transform.dtypes[SRC]

@@ -34,7 +34,9 @@ cdef Side rows_side(Call call, const Leaf* selected_rows, int device) except *:
 
 
 cdef int read_rows(Call call, const Leaf* selected_rows, Table* rows) except -1:
-    rows[0] = Table(<int64_t*>rows_side(call, selected_rows, HOST).index, selected_rows.view.shape[0])
+    rows[0] = Table(
+        <int64_t*>rows_side(call, selected_rows, HOST).index, selected_rows.view.shape[0]
+    )
     return 0
 
 

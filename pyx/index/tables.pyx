@@ -7,7 +7,17 @@ from libc.string cimport memcmp, memcpy
 from ..core.call cimport begin, hold, locate, new_table
 from ..core.dtypes cimport INT32, INT64, is_integer, numpy_dtype
 from ..core.moves cimport Move
-from ..core.views cimport ENCODING, HOST, NO_FRAMEWORK, as_tuple, device_of, is_contiguous, is_plain, nbytes, same_view
+from ..core.views cimport (
+    ENCODING,
+    HOST,
+    NO_FRAMEWORK,
+    as_tuple,
+    device_of,
+    is_contiguous,
+    is_plain,
+    nbytes,
+    same_view,
+)
 from ..gpu.indices cimport are_within
 from ..plan.lowering cimport describe_move, lay_out_scratch, run_now
 from ..plan.results cimport allocate, parse_device, parse_framework
@@ -197,7 +207,9 @@ cdef object copy_indices(Call call, const View* view, int dtype, int home):
 cdef object publish(Call call, Table table, int dtype, int home, int device=HOST):
     """The same for a table, which is on `device`."""
     cdef int64_t stride = sizeof(int64_t)
-    cdef View view = View(<char*>table.items, &table.count, &stride, table.count, 1, INT64, 0, device)
+    cdef View view = View(
+        <char*>table.items, &table.count, &stride, table.count, 1, INT64, 0, device
+    )
     return copy_indices(call, &view, dtype, home)
 
 

@@ -56,7 +56,8 @@ cdef object pad_with(Call call, Column* column, dict arguments, Options* options
 
 
 def collate(
-    samples, *, pad=None, ragged=(), dtype=None, device=None, framework=None, casting="same_kind", stream=None
+    samples, *, pad=None, ragged=(), dtype=None, device=None, framework=None, casting="same_kind",
+    stream=None,
 ):
     """Turns a list of like trees into a tree of batches. Leaves are stacked, strings listed.
 

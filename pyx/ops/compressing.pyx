@@ -111,7 +111,9 @@ cdef object change_format(Call call, const Leaf* matrix, str format, int dtype, 
     return new_structured(type(value), values_array, structure, (value.shape, format))
 
 
-def to_sparse(x, format="csr", *, dtype=None, device=None, framework=None, casting="same_kind", stream=None):
+def to_sparse(
+    x, format="csr", *, dtype=None, device=None, framework=None, casting="same_kind", stream=None
+):
     """The nonzero entries as a `SparseMatrix` ("csr" or "csc"), or rows as `SelectedRows` ("rows").
 
     A `SparseMatrix` is converted to the format, with its entries as they are.
@@ -138,7 +140,9 @@ def to_sparse(x, format="csr", *, dtype=None, device=None, framework=None, casti
     elif leaf.role == DENSE:
         result = compress_matrix(call, &leaf.view, str(format), result_dtype, target)
     elif leaf.role == SELECTED_ROWS or (<object>leaf.value).format == format:
-        return assign(<object>leaf.value, dtype=dtype, device=device, framework=framework, casting=casting)
+        return assign(
+            <object>leaf.value, dtype=dtype, device=device, framework=framework, casting=casting
+        )
     else:
         result = change_format(call, &leaf, str(format), result_dtype, target)
     run_moves(call)

@@ -77,7 +77,9 @@ cdef int lower_sparse(Call call, const View* dst, const Leaf* src, const Effect*
     return 0
 
 
-def to_dense(x, *, dtype=None, device=None, framework=None, casting="same_kind", stream=None, validate=True):
+def to_dense(
+    x, *, dtype=None, device=None, framework=None, casting="same_kind", stream=None, validate=True
+):
     """A sparse value as a dense array. Repeated entries are summed."""
     cdef Call call = begin_on("to_dense", stream, validate)
     cdef Effect effect = Effect(ASSIGN, NULL, NULL)

@@ -270,7 +270,8 @@ def stack(
 
 @differentiable
 def concat(
-    values, axis=0, *, out=None, dtype=None, device=None, framework=None, casting="same_kind", stream=None
+    values, axis=0, *, out=None, dtype=None, device=None, framework=None, casting="same_kind",
+    stream=None,
 ):
     """Joins dense values along an axis, or ragged and sparse ones along the first; trees too."""
     cdef Call call = begin_on("concat", stream)

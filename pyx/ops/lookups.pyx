@@ -99,7 +99,8 @@ cdef bint sum_into(Call call, const View* result, const View* src, Sums sums) ex
 
 @differentiable
 def lookup(
-    table, ids, *, reduce="sum", dtype=None, device=None, framework=None, casting="same_kind", stream=None, validate=True
+    table, ids, *, reduce="sum", dtype=None, device=None, framework=None,
+    casting="same_kind", stream=None, validate=True,
 ):
     """The "sum" or "mean" of the table's rows for each sequence of ragged `ids`; zeros if empty."""
     cdef Call call = begin_on("lookup", stream, validate)
@@ -114,7 +115,9 @@ def lookup(
     sums.divisors = sums.offsets if bags.averages else NULL
     # The result is ours until it is returned, so plain ids can be checked as they are summed.
     sums.src, sums.unchecked_bound = Side(<int64_t*>given.data, 0, 0, 0), bags.rows.shape[0]
-    if call.gpu is not None or not (given.dtype == INT64 and is_plain(given) and bags.rows.view.size):
+    if call.gpu is not None or not (
+        given.dtype == INT64 and is_plain(given) and bags.rows.view.size
+    ):
         sums.src, sums.unchecked_bound = read_ids(call, &bags, bags.rows.shape[0], False), 0
     cdef View result = with_rows(call, &bags.rows.view, sums.count, bags.dtype, bags.home)
     array = allocate(call, &result)
@@ -130,7 +133,7 @@ def lookup(
 
 
 cdef int divide_rows(Call call, View* rows, const int64_t* offsets, int result_dtype) except -1:
-    """Points a view at a copy with each row divided by its bag's length, at the width of the sum."""
+    """Points a view at a copy with each row divided by its bag's length, at the sum's width."""
     cdef int64_t count = rows.shape[0], at
     cdef int64_t* one_each = new_table(call, count + 1)
     cdef View divided = rows[0]
@@ -144,7 +147,8 @@ cdef int divide_rows(Call call, View* rows, const int64_t* offsets, int result_d
 
 
 def lookup_grad(
-    grad, ids, height, *, reduce="sum", dtype=None, device=None, framework=None, casting="same_kind", stream=None, validate=True
+    grad, ids, height, *, reduce="sum", dtype=None, device=None, framework=None,
+    casting="same_kind", stream=None, validate=True,
 ):
     """The gradient of `lookup` for a table of `height` rows, as merged `SelectedRows`."""
     cdef Call call = begin_on("lookup_grad", stream, validate)

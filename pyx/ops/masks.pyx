@@ -16,7 +16,9 @@ from ..read.leaves cimport Leaf, read_leaf
 from .unpadding cimport read_lengths
 
 
-cdef View on_device_of(Call call, char* items, int64_t count, int dtype, const View* result) except *:
+cdef View on_device_of(
+    Call call, char* items, int64_t count, int dtype, const View* result
+) except *:
     """The first of some items on the host, where the result's device can read them all."""
     cdef int64_t stride = itemsize(dtype)
     cdef View view = View(items, &count, &stride, count, 1, dtype, 0, NUMPY)

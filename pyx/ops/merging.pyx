@@ -44,7 +44,10 @@ cdef object merged_rows(
     cdef Sums sums = sums_of(groups, Side(NULL, result.byte_strides[0], 0, 0), byte_stride)
     add_sums(call, sums, &dst_row, &src_row, NULL)
     run_moves(call)
-    rows = publish(call, Table(groups.keys, groups.count), INT64, home, GPU if groups.gpu_member_count else HOST)
+    rows = publish(
+        call, Table(groups.keys, groups.count), INT64, home,
+        GPU if groups.gpu_member_count else HOST,
+    )
     return new_structured(SelectedRows, deliver(call, value), (rows,), (height,))
 
 
@@ -94,7 +97,9 @@ cdef object merge_several(Call call, Column* column, int64_t height, int dtype, 
     return merged_rows(call, &groups, &leaf.view, 1, height, dtype, home)
 
 
-def merge_rows(x, *, dtype=None, device=None, framework=None, casting="same_kind", stream=None, validate=True):
+def merge_rows(
+    x, *, dtype=None, device=None, framework=None, casting="same_kind", stream=None, validate=True
+):
     """One `SelectedRows`, or a list of them, with unique ascending rows and duplicates summed."""
     cdef Call call = begin_on("merge_rows", stream, validate)
     cdef Options options

@@ -105,7 +105,10 @@ cdef list split_leaf(Call call, Leaf* leaf, int axis, Table offsets):
 
 
 @differentiable
-def split(value, *, sizes, axis=0, dtype=None, device=None, framework=None, casting="same_kind", stream=None):
+def split(
+    value, *, sizes, axis=0, dtype=None, device=None, framework=None, casting="same_kind",
+    stream=None,
+):
     """A list of consecutive parts of a value or tree, as views.
 
     `SelectedRows` are cut by height, with their rows rebased. They are copied, as is anything
@@ -129,7 +132,12 @@ def split(value, *, sizes, axis=0, dtype=None, device=None, framework=None, cast
     columns = [split_leaf(call, &leaves[at], along, offsets) for at in range(tree.leaf_count)]
     parts = [rebuild_tree(&tree, [column[at] for column in columns]) for at in range(lengths.count)]
     if dtype is None and framework is None and (
-        device is None or all([leaves[at].view.home & GPU == options.device for at in range(tree.leaf_count)])
+        device is None or all(
+            [leaves[at].view.home & GPU == options.device for at in range(tree.leaf_count)]
+        )
     ):
         return parts
-    return [assign(part, dtype=dtype, device=device, framework=framework, casting=casting) for part in parts]
+    return [
+        assign(part, dtype=dtype, device=device, framework=framework, casting=casting)
+        for part in parts
+    ]

@@ -177,7 +177,9 @@ cdef Segments* ragged_step(
     return segments
 
 
-def from_steps(steps, lengths, *, dtype=None, device=None, framework=None, casting="same_kind", stream=None):
+def from_steps(
+    steps, lengths, *, dtype=None, device=None, framework=None, casting="same_kind", stream=None
+):
     """The inverse of `to_steps`, given the outermost lengths in their original order."""
     cdef Call call = begin_on("from_steps", stream)
     cdef Options options
@@ -224,7 +226,9 @@ def from_steps(steps, lengths, *, dtype=None, device=None, framework=None, casti
         if column.is_structured:
             items = items_at(call, &order, step, count)
             segments = ragged_step(call, &column, step, items, starts)
-            segments.sides[DST] = Side(items.items, result.byte_strides[0], result.byte_strides[0], 0)
+            segments.sides[DST] = Side(
+                items.items, result.byte_strides[0], result.byte_strides[0], 0
+            )
         else:
             segments = new_segments(call, count, NULL)
             segments.sides[SRC] = Side(NULL, column.views[step].byte_strides[0], 0, 0)

@@ -1,4 +1,4 @@
-"""Makes arrays on a GPU: new ones from their framework's allocator, or views for other libraries."""
+"""Makes arrays on a GPU: new ones from their framework's allocator, or views for others."""
 
 from cpython.pycapsule cimport PyCapsule_CheckExact
 

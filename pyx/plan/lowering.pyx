@@ -19,7 +19,19 @@ from ..core.dtypes cimport (
     numpy_dtype,
 )
 from ..core.moves cimport ASSIGN, DST, OPERANDS, ROUND_TO_ODD, SCALE, SHIFT, SRC, Axis
-from ..core.views cimport ENCODING, GPU, MAX_RANK, WEAK, as_tuple, device_of, framework_of, is_contiguous, is_one_element, nbytes, product
+from ..core.views cimport (
+    ENCODING,
+    GPU,
+    MAX_RANK,
+    WEAK,
+    as_tuple,
+    device_of,
+    framework_of,
+    is_contiguous,
+    is_one_element,
+    nbytes,
+    product,
+)
 from ..cpu.executor cimport run_on_cpu
 from ..gpu.lanes cimport gpu_scratch
 from ..gpu.transfers cimport run_anywhere
@@ -120,7 +132,8 @@ cdef int describe_move(
     views[SHIFT] = effect.shift if effect != NULL else NULL
     memset(move, 0, sizeof(Move))
     if call.gpu is not None:
-        views[SCALE], views[SHIFT] = beside(call, views[SCALE], dst), beside(call, views[SHIFT], dst)
+        views[SCALE] = beside(call, views[SCALE], dst)
+        views[SHIFT] = beside(call, views[SHIFT], dst)
     describe_transform(call, &move.transform, views, effect.action if effect != NULL else ASSIGN)
     for operand in range(OPERANDS):
         if views[operand] != NULL:

@@ -53,7 +53,10 @@ cdef int add_reduction(
 ) except -1:
     cdef Reduction* reduction = <Reduction*>scratch(call, sizeof(Reduction))
     cdef int64_t addresses = <int64_t>src_row.data, at
-    if sums.src.index == NULL or sums.src.byte_stride != 1 or sums.unchecked_bound or sums.src.gpu_bound:
+    if (
+        sums.src.index == NULL or sums.src.byte_stride != 1 or sums.unchecked_bound
+        or sums.src.gpu_bound
+    ):
         addresses |= sums.src.byte_stride
     else:
         for at in range(source_count):
@@ -97,7 +100,9 @@ cdef inline void append(Sums* sums, int64_t length, int64_t dst, int64_t divisor
 cdef Sums sums_of(const Groups* groups, Side dst, int64_t src_byte_stride) noexcept:
     """A sum for each group, of the source's rows that are its members."""
     # Members are ours, and so always in range.
-    cdef Side src = Side(groups.members, src_byte_stride, 0, INT64_MAX if groups.gpu_member_count else 0)
+    cdef Side src = Side(
+        groups.members, src_byte_stride, 0, INT64_MAX if groups.gpu_member_count else 0
+    )
     return Sums(groups.count, groups.offsets, dst, src, NULL, 0, groups.gpu_member_count)
 
 

@@ -91,7 +91,7 @@ cdef int read_ndarray(Call call, cnp.ndarray array, View* view) except -1:
 
 
 cdef object through_protocols(Call call, object value):
-    """A DLPack capsule, a CUDA array interface or a NumPy array that shows any other dense value."""
+    """A DLPack capsule, a CUDA array interface or a NumPy array for any other dense value."""
     if PyCapsule_CheckExact(value):
         return value
     if isinstance(value, np.ndarray):

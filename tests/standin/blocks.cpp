@@ -39,7 +39,9 @@ struct Range {
 unsigned misses;
 
 // Unlike swapcontext, these make no system call.
-__attribute__((noipa)) void jump(void** registers) { __builtin_longjmp(registers, 1); }
+__attribute__((noipa)) void jump(void** registers) {
+  __builtin_longjmp(registers, 1);
+}
 
 __attribute__((noipa)) void switch_to(void** from, void** to) {
   if (!__builtin_setjmp(from)) jump(to);
@@ -68,7 +70,8 @@ void start_fibers() {
 }
 
 int count_in(State state, int first, int count) {
-  return std::count_if(fibers + first, fibers + first + count, [=](Fiber& f) { return f.state == state; });
+  return std::count_if(
+      fibers + first, fibers + first + count, [=](Fiber& f) { return f.state == state; });
 }
 
 // Wakes the threads whose barrier is complete; false if there are none.
@@ -150,7 +153,9 @@ bool run_grid(const Kernel* launched, const char* given, unsigned blocks) {
 }
 
 extern "C" {
-void standin_sync_block() { pause_at(AT_BLOCK); }
+void standin_sync_block() {
+  pause_at(AT_BLOCK);
+}
 
 const uint64_t* standin_share_with_warp(uint64_t value) {
   uint64_t* values = shared_values[fibers[threadIdx.x].exchanges++ % 2];
@@ -159,10 +164,19 @@ const uint64_t* standin_share_with_warp(uint64_t value) {
   return values + threadIdx.x / WARP * WARP;
 }
 
-#define CHECKS(n)                                                      \
-  void standin_load##n##_noabort(uintptr_t address) { check(address, n); } \
-  void standin_store##n##_noabort(uintptr_t address) { check(address, n); }
-CHECKS(1) CHECKS(2) CHECKS(4) CHECKS(8) CHECKS(16)
-void standin_loadN_noabort(uintptr_t address, size_t nbytes) { check(address, nbytes); }
-void standin_storeN_noabort(uintptr_t address, size_t nbytes) { check(address, nbytes); }
+#define CHECKS(n)                                      \
+  void standin_load##n##_noabort(uintptr_t address) {  \
+    check(address, n);                                 \
+  }                                                    \
+  void standin_store##n##_noabort(uintptr_t address) { \
+    check(address, n);                                 \
+  }
+CHECKS(1)
+CHECKS(2)
+CHECKS(4) CHECKS(8) CHECKS(16) void standin_loadN_noabort(uintptr_t address, size_t nbytes) {
+  check(address, nbytes);
+}
+void standin_storeN_noabort(uintptr_t address, size_t nbytes) {
+  check(address, nbytes);
+}
 }

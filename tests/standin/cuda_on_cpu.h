@@ -16,10 +16,20 @@
 #define __grid_constant__
 #define __noinline__ __attribute__((noinline))
 
-template <class T> T min(T a, T b) { return b < a ? b : a; }
-template <class T> T max(T a, T b) { return a < b ? b : a; }
-inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
-inline uint64_t __umul64hi(uint64_t a, uint64_t b) { return (unsigned __int128)a * b >> 64; }
+template <class T>
+T min(T a, T b) {
+  return b < a ? b : a;
+}
+template <class T>
+T max(T a, T b) {
+  return a < b ? b : a;
+}
+inline int __popc(unsigned bits) {
+  return __builtin_popcount(bits);
+}
+inline uint64_t __umul64hi(uint64_t a, uint64_t b) {
+  return (unsigned __int128)a * b >> 64;
+}
 
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
   uint64_t bytes = (uint64_t)high << 32 | low;
@@ -28,8 +38,12 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
   return result;
 }
 
-inline void __syncthreads() { standin_sync_block(); }
-inline void __syncwarp() { standin_share_with_warp(0); }
+inline void __syncthreads() {
+  standin_sync_block();
+}
+inline void __syncwarp() {
+  standin_share_with_warp(0);
+}
 
 inline int64_t __shfl_up_sync(unsigned, int64_t value, unsigned distance) {
   const uint64_t* lanes = standin_share_with_warp(value);
@@ -44,8 +58,12 @@ inline unsigned __match_any_sync(unsigned, unsigned value) {
 }
 
 // Threads change only at barriers, so plain arithmetic is atomic.
-inline unsigned atomicAdd(unsigned* word, unsigned value) { return (*word += value) - value; }
-inline void atomicMax(unsigned long long* word, unsigned long long value) { *word = max(*word, value); }
+inline unsigned atomicAdd(unsigned* word, unsigned value) {
+  return (*word += value) - value;
+}
+inline void atomicMax(unsigned long long* word, unsigned long long value) {
+  *word = max(*word, value);
+}
 inline auto atomicCAS(unsigned long long* word, unsigned long long old, unsigned long long value) {
   unsigned long long found = *word;
   if (found == old) *word = value;
@@ -55,7 +73,7 @@ inline auto atomicCAS(unsigned long long* word, unsigned long long old, unsigned
 template <class Parameters>
 Parameters parameters_of(void (*)(Parameters));
 
-#define EXPORT_KERNEL(name)                                                    \
-  extern "C" const Kernel standin_##name = {                                   \
+#define EXPORT_KERNEL(name)                                                        \
+  extern "C" const Kernel standin_##name = {                                       \
       [](const void* data) { name(*(const decltype(parameters_of(name))*)data); }, \
       sizeof(parameters_of(name))};

@@ -20,10 +20,12 @@ class Memory {
   size_t limit = size_t(1) << 32, gpu_nbytes = 0, pinned_nbytes = 0;
 
   uintptr_t allocate(Allocation allocation) {
-    if (allocation.nbytes > limit - std::min(limit, allocation.is_pinned ? 0 : gpu_nbytes)) return 0;
+    if (allocation.nbytes > limit - std::min(limit, allocation.is_pinned ? 0 : gpu_nbytes))
+      return 0;
     uintptr_t address = top;
     if (allocation.is_pinned) {
-      address = (uintptr_t)mmap(0, allocation.nbytes, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+      address =
+          (uintptr_t)mmap(0, allocation.nbytes, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     } else {
       // Addresses are not reused, and a page lies between neighbours.
       top += (allocation.nbytes / PAGE + 2) * PAGE;

@@ -72,7 +72,7 @@ def _cache_path(source: str, architecture: str) -> Path:
 
 
 def compile_kernels(source: str, architecture: str) -> bytes:
-    """A source file's machine code. A cache that is damaged or cannot be written only costs time."""
+    """A source file's machine code. A damaged or unwritable cache only costs time."""
     path = _cache_path(source, architecture)
     with contextlib.suppress(OSError):
         stored = path.read_bytes()

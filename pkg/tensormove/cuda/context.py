@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .compiler import MISSING_EXTRA, compile_kernels
+from .compiler import MISSING_EXTRA, compile_kernels, require_nvrtc
 
 try:
     import pycuda.driver as cuda
@@ -37,7 +37,10 @@ def device_names() -> list[str]:
 class PrimaryContext:
     """The context that PyTorch, CuPy and JAX use too."""
 
+    callers_context = staticmethod(cuda.Context.get_current)
+
     def __init__(self, ordinal: int) -> None:
+        require_nvrtc()
         with _builtin_errors():
             if ordinal >= cuda.Device.count():
                 raise RuntimeError(f"this process sees {cuda.Device.count()} GPUs")

@@ -9,10 +9,10 @@ from ..registry.context import InferContext
 from ..registry.desc import Shape, extents_agree, shapes_agree
 from ..registry.schema import Attr, builtin
 from .common import (
-    VALIDATE,
     AFFINE,
     EVERY_OPERATOR,
     NEW_VALUE,
+    VALIDATE,
     at_least,
     broadcasts_to,
     check_affine,

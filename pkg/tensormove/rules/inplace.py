@@ -7,11 +7,11 @@ from ..dtypes import is_narrow_float
 from ..registry.context import InferContext
 from ..registry.schema import Attr, builtin
 from .common import (
-    VALIDATE,
     AFFINE,
     EVERY_OPERATOR,
     SCALE,
     SPARSE_KINDS,
+    VALIDATE,
     broadcasts_to,
     check_affine,
     check_conversion,

@@ -4,8 +4,8 @@ from ..dtypes import DType, is_inexact
 from ..registry.context import InferContext
 from ..registry.schema import Attr, builtin
 from .common import (
-    VALIDATE,
     NEW_VALUE,
+    VALIDATE,
     at_least,
     common_shape,
     converted_dtype,

@@ -49,7 +49,7 @@ def like(index_array: Array, numbers: Any) -> Array:
     *_, framework, device = layout(index_array)
     if device == "cpu":
         return view_as(numbers, framework)
-    owner = framework if framework in ("torch", "cupy", "pycuda") else "tensormove"
+    owner: Any = framework if framework in ("torch", "cupy", "pycuda") else "tensormove"
     return tensor_move(numbers, framework=owner, device=device)
 
 

@@ -162,7 +162,9 @@ class Padded(Structured):
         if len(found.shape) < 2:
             raise ValueError(f"Padded: data: expected at least two axes, got shape {found.shape}")
         count, width = found.shape[1::-1] if time_major else found.shape[:2]
-        lengths = IndexReader("Padded", found.framework, found.device).lengths(lengths, "lengths", width)
+        lengths = IndexReader("Padded", found.framework, found.device).lengths(
+            lengths, "lengths", width
+        )
         if len(lengths) != count:
             raise ValueError(f"Padded: lengths: expected {count}, got {len(lengths)}")
         self._elements, self._structure = data, (lengths,)

@@ -34,7 +34,9 @@ class SelectedRows(Structured):
         value = as_array(value)
         found = layout(value, "SelectedRows", "value")
         height = _extent(height, "SelectedRows: height")
-        rows = IndexReader("SelectedRows", found.framework, found.device).indices(rows, "rows", height)
+        rows = IndexReader("SelectedRows", found.framework, found.device).indices(
+            rows, "rows", height
+        )
         if found.shape[:1] != (len(rows),):
             raise ValueError(
                 f"SelectedRows: value: expected {len(rows)} rows, got shape {found.shape}"

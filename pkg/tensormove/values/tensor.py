@@ -163,7 +163,7 @@ def empty(
         raise ValueError(f"empty: expected extents of 0 or more, got {extents}")
     dtype = as_dtype(dtype)
     try:
-        memory = PinnedMemory(min(math.prod(extents) * dtype.itemsize, 2**62), current_gpu())
+        memory: Any = PinnedMemory(min(math.prod(extents) * dtype.itemsize, 2**62), current_gpu())
     except (RuntimeError, MemoryError) as error:
         raise type(error)(f"empty: cannot pin memory: {error}") from None
     return Tensor._over(np.ndarray(extents, dtype, memory))

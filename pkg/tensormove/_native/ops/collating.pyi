@@ -11,7 +11,8 @@ def collate(
     dtype: DTypeRequest = None,
     device: object = None,
     framework: Framework | None = None,
-    casting: Casting = "same_kind", stream: object = None,
+    casting: Casting = "same_kind",
+    stream: object = None,
 ) -> Any:
     """Turns a list of like trees into a tree of batches. Leaves are stacked, strings listed.
 

@@ -9,7 +9,8 @@ def to_sparse(
     dtype: DTypeRequest = None,
     device: object = None,
     framework: Framework | None = None,
-    casting: Casting = "same_kind", stream: object = None,
+    casting: Casting = "same_kind",
+    stream: object = None,
 ) -> Any:
     """The nonzero entries as a `SparseMatrix` ("csr" or "csc"), or rows as `SelectedRows` ("rows").
 

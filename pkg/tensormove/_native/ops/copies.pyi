@@ -11,7 +11,8 @@ def assign(
     dtype: DTypeRequest = None,
     device: object = None,
     framework: Framework | None = None,
-    casting: Casting = "same_kind", stream: object = None,
+    casting: Casting = "same_kind",
+    stream: object = None,
 ) -> Any:
     """A deep copy of any value or tree, `src * scale + shift`, in new C-contiguous storage.
 
@@ -24,6 +25,7 @@ def tensor_move(
     dtype: DTypeRequest = None,
     device: object = None,
     framework: Framework | None = None,
-    casting: Casting = "same_kind", stream: object = None,
+    casting: Casting = "same_kind",
+    stream: object = None,
 ) -> Any:
     """A copy of one dense value, in new C-contiguous storage."""

@@ -8,6 +8,8 @@ def to_dense(
     dtype: DTypeRequest = None,
     device: object = None,
     framework: Framework | None = None,
-    casting: Casting = "same_kind", stream: object = None, validate: bool = True,
+    casting: Casting = "same_kind",
+    stream: object = None,
+    validate: bool = True,
 ) -> Any:
     """A sparse value as a dense array. Repeated entries are summed."""

@@ -9,7 +9,8 @@ def flatten(
     dtype: DTypeRequest = None,
     device: object = None,
     framework: Framework | None = None,
-    casting: Casting = "same_kind", stream: object = None,
+    casting: Casting = "same_kind",
+    stream: object = None,
 ) -> Flat:
     """Copies a tree into one 1-D buffer. Returns the buffer, and the tree as views of it.
 

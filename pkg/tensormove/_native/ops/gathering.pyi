@@ -12,7 +12,9 @@ def take(
     dtype: DTypeRequest = None,
     device: object = None,
     framework: Framework | None = None,
-    casting: Casting = "same_kind", stream: object = None, validate: bool = True,
+    casting: Casting = "same_kind",
+    stream: object = None,
+    validate: bool = True,
 ) -> Any:
     """The rows, or sequences, of a value or tree at `index`, times `scale` plus `shift`.
 

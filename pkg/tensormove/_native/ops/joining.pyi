@@ -13,7 +13,8 @@ def stack(
     dtype: DTypeRequest = None,
     device: object = None,
     framework: Framework | None = None,
-    casting: Casting = "same_kind", stream: object = None,
+    casting: Casting = "same_kind",
+    stream: object = None,
 ) -> Any:
     """Joins dense values of one shape along a new axis; trees, leaf by leaf."""
 
@@ -25,6 +26,7 @@ def concat(
     dtype: DTypeRequest = None,
     device: object = None,
     framework: Framework | None = None,
-    casting: Casting = "same_kind", stream: object = None,
+    casting: Casting = "same_kind",
+    stream: object = None,
 ) -> Any:
     """Joins dense values along an axis, or ragged and sparse ones along the first; trees too."""

@@ -11,7 +11,9 @@ def lookup(
     dtype: DTypeRequest = None,
     device: object = None,
     framework: Framework | None = None,
-    casting: Casting = "same_kind", stream: object = None, validate: bool = True,
+    casting: Casting = "same_kind",
+    stream: object = None,
+    validate: bool = True,
 ) -> Any:
     """The "sum" or "mean" of the table's rows for each sequence of ragged `ids`; zeros if empty."""
 
@@ -24,6 +26,8 @@ def lookup_grad(
     dtype: DTypeRequest = None,
     device: object = None,
     framework: Framework | None = None,
-    casting: Casting = "same_kind", stream: object = None, validate: bool = True,
+    casting: Casting = "same_kind",
+    stream: object = None,
+    validate: bool = True,
 ) -> SelectedRows:
     """The gradient of `lookup` for a table of `height` rows, as merged `SelectedRows`."""

@@ -9,6 +9,8 @@ def merge_rows(
     dtype: DTypeRequest = None,
     device: object = None,
     framework: Framework | None = None,
-    casting: Casting = "same_kind", stream: object = None, validate: bool = True,
+    casting: Casting = "same_kind",
+    stream: object = None,
+    validate: bool = True,
 ) -> SelectedRows:
     """One `SelectedRows`, or a list of them, with unique ascending rows and duplicates summed."""

@@ -10,6 +10,7 @@ def pack(
     dtype: DTypeRequest = None,
     device: object = None,
     framework: Framework | None = None,
-    casting: Casting = "same_kind", stream: object = None,
+    casting: Casting = "same_kind",
+    stream: object = None,
 ) -> LoDTensor:
     """A `LoDTensor` of arrays, or of lists of numbers. Each further nesting is a further level."""

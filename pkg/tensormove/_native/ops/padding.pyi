@@ -16,7 +16,8 @@ def pad(
     dtype: DTypeRequest = None,
     device: object = None,
     framework: Framework | None = None,
-    casting: Casting = "same_kind", stream: object = None,
+    casting: Casting = "same_kind",
+    stream: object = None,
 ) -> Padded:
     """A `Padded` batch of a `LoDTensor`'s innermost sequences, or of a list of sequences.
 

@@ -10,7 +10,9 @@ def scatter_to(
     src: Any,
     *,
     mode: Literal["assign", "add"] = "assign",
-    casting: Casting = "same_kind", stream: object = None, validate: bool = True,
+    casting: Casting = "same_kind",
+    stream: object = None,
+    validate: bool = True,
 ) -> T:
     """Writes the rows of `src` to the rows `index` of `dst`, and returns `dst`.
 

@@ -10,7 +10,8 @@ def split(
     dtype: DTypeRequest = None,
     device: object = None,
     framework: Framework | None = None,
-    casting: Casting = "same_kind", stream: object = None,
+    casting: Casting = "same_kind",
+    stream: object = None,
 ) -> list[Any]:
     """A list of consecutive parts of a value or tree, as views.
 

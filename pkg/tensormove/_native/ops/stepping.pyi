@@ -11,7 +11,8 @@ def to_steps(
     dtype: DTypeRequest = None,
     device: object = None,
     framework: Framework | None = None,
-    casting: Casting = "same_kind", stream: object = None,
+    casting: Casting = "same_kind",
+    stream: object = None,
 ) -> LoDTensorArray:
     """A `LoDTensorArray` whose item t holds step t of each sequence that has one, longest first."""
 
@@ -22,6 +23,7 @@ def from_steps(
     dtype: DTypeRequest = None,
     device: object = None,
     framework: Framework | None = None,
-    casting: Casting = "same_kind", stream: object = None,
+    casting: Casting = "same_kind",
+    stream: object = None,
 ) -> LoDTensor:
     """The inverse of `to_steps`, given the outermost lengths in their original order."""

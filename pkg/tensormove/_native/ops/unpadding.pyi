@@ -12,6 +12,7 @@ def unpad(
     dtype: DTypeRequest = None,
     device: object = None,
     framework: Framework | None = None,
-    casting: Casting = "same_kind", stream: object = None,
+    casting: Casting = "same_kind",
+    stream: object = None,
 ) -> LoDTensor:
     """The real steps of a padded batch, as a one-level `LoDTensor`."""
