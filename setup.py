@@ -18,6 +18,7 @@ SANITIZE = os.environ.get("TENSORMOVE_SANITIZE") == "1"
 
 # Results must not depend on the instruction set, so multiplies and adds are never contracted.
 COMPILE_FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-trapping-math", "-fno-strict-aliasing"]
+COMPILE_FLAGS += ["-fno-plt", "-fvisibility=hidden"]
 LINK_FLAGS = []
 if SANITIZE:
     LINK_FLAGS = ["-fsanitize=address,undefined"]
@@ -26,7 +27,12 @@ if SANITIZE:
 # The modules in cpu/loops are compiled once for each of these; cpu/dispatch picks at import.
 INSTRUCTION_SETS = {"portable": []}
 if platform.machine() in ("x86_64", "AMD64"):
+    # Else GCC clears and copies structs with `rep` instructions, which are slow to start.
+    STRATEGY = "vector_loop:512:noalign,libcall:-1:noalign"
+    COMPILE_FLAGS += [f"-mmemset-strategy={STRATEGY}", f"-mmemcpy-strategy={STRATEGY}"]
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mf16c"]
+    INSTRUCTION_SETS["avx512"] = [f"-mavx512{part}" for part in ("f", "vl", "bw", "dq", "vbmi")]
+    INSTRUCTION_SETS["avx512"] += ["-mf16c", "-mprefer-vector-width=512"]
 
 DIRECTIVES = {
     "language_level": 3,

@@ -4,12 +4,17 @@ from importlib import import_module
 cdef extern from *:
     """
     #if defined(__x86_64__)
-    #define TM_HAS_AVX2 (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("f16c"))
+    #define TM_HAS(feature) __builtin_cpu_supports(feature)
     #else
-    #define TM_HAS_AVX2 0
+    #define TM_HAS(feature) 0
     #endif
+    #define TM_HAS_AVX2 (TM_HAS("avx2") && TM_HAS("f16c"))
+    /* The processors before VBMI slow their clocks for wide vectors. */
+    #define TM_HAS_AVX512 \\
+        (TM_HAS("avx512vl") && TM_HAS("avx512bw") && TM_HAS("avx512dq") && TM_HAS("avx512vbmi"))
     """
     bint HAS_AVX2 "TM_HAS_AVX2"
+    bint HAS_AVX512 "TM_HAS_AVX512"
 
 MODULES = ("conversions", "spans", "rows", "blocks", "segments", "scatters", "reductions")
 
@@ -18,7 +23,9 @@ cdef str current = None
 
 def instruction_sets():
     """The instruction sets that this processor can run, best first."""
-    return ("avx2", "portable") if HAS_AVX2 else ("portable",)
+    if not HAS_AVX2:
+        return ("portable",)
+    return ("avx512", "avx2", "portable") if HAS_AVX512 else ("avx2", "portable")
 
 
 def instruction_set():

@@ -5,9 +5,8 @@ from ..core.matrices cimport Matrices
 from ..core.moves cimport OPERANDS, Axis, Move
 
 cdef enum:
-    # A worker's scratch is two tiles, which with the source's lines must stay in its L2 cache.
-    LARGEST_BLOCK = 128 << 10
-    TILE_NBYTES = LARGEST_BLOCK + 1024
+    # A worker's scratch is two tiles. The largest panel is 576 rows of up to 96 bytes.
+    TILE_NBYTES = 60 << 10
     MAX_BLOCK_HEIGHT = 1152
 
 # Groups of short rows, each up to a tile of elements.
@@ -21,11 +20,13 @@ cdef struct TablePlan:
     int outer_ndim
     int64_t group_size, last_size
 
-# A stack of matrices, cut into blocks.
+# A stack of matrices, cut into blocks that are taken downwards, and each block into panels.
 cdef struct BlockPlan:
     Matrices stack
     int64_t item_nbytes
     int64_t block_height, block_width, blocks_down, blocks_across
+    # In columns. The panel that starts `lookahead` further on is prefetched.
+    int64_t panel_width, lookahead
     # Bytes between the tile's columns.
     int64_t pitch
     # Streaming stores need whole cache lines. Where all columns start alike within a line, the
@@ -33,9 +34,7 @@ cdef struct BlockPlan:
     int64_t lift, overlap
     # Neighbouring columns are also neighbours in the destination.
     bint columns_adjoin
-    # The next strip is prefetched a row at a time, not a column at a time. That measured faster
-    # for thick blocks without an overlap, and slower for the others.
-    bint prefetches_by_row
+    bint streams, starts_alike, copies_columns
     bint has_vector_items, splits_channels, merges_channels
 
 cdef int choose_walk(Call call, Move* move, bint streams) except -1

@@ -21,73 +21,79 @@ cdef enum:
     SMALLEST_MATRIX = 128
     BEYOND_L2 = 512 << 10
 
-# Block shapes, from timing 200 MB permutations on a Zen 3. Reading few rows at a time matters most,
-# since the hardware prefetches only so many streams, and scattered whole-line writes are cheap.
+# Shapes of blocks and panels, from timing permutations of 50 to 200 MB on a Zen 5.
 cdef enum:
-    # Bytes of each destination column in a block: where columns start alike within a line,
-    THIN_COLUMN = 64
-    # where they do not, or where their pitch would send single lines to one memory bank,
-    THICK_COLUMN = 512
-    CONFLICTING_PITCH = 1024
+    # Bytes of each of a block's columns, where they are streamed and where they are cached,
+    STREAMED_COLUMN = 512
+    CACHED_COLUMN = 128
     # and where an item is a run of elements.
     COLUMN_OF_RUNS = 2048
+    MOST_COPIED_ROWS = 256
     # Elements of each column when it is converted too, and for a few packed channels.
     COMPUTED_COLUMN = 256
     CHANNEL_COLUMN = 1024
-    VECTOR_BLOCK_WIDTH = 2048
+    # Bytes of each of a block's rows. The destination's pages that it touches must fit the TLB.
+    STREAMED_ROW = 4096
+    CACHED_ROW = 512
+    SMALLEST_BLOCK = 16 << 10
+    # Two panels, and what is being prefetched, stay in the first-level cache.
+    PANEL_NBYTES = 8 << 10
+    LOOKAHEAD_NBYTES = 12 << 10
 
 
 cdef inline int64_t ceil_divide(int64_t a, int64_t b) noexcept:
     return (a + b - 1) // b
 
 
-cdef void size_blocks(BlockPlan* plan, const Move* move, bint streams) noexcept:
-    cdef int64_t size = plan.item_nbytes
+cdef int64_t usual_height(const BlockPlan* plan, const Move* move) noexcept:
+    cdef int64_t size = plan.item_nbytes, height
+    if plan.splits_channels:
+        return CHANNEL_COLUMN
+    if not move.transform.bitwise:
+        height = max((COMPUTED_COLUMN << plan.streams) // plan.stack.item_length, 8)
+    elif not plan.has_vector_items:
+        height = max(COLUMN_OF_RUNS // size, 4)
+    else:
+        height = (STREAMED_COLUMN if plan.streams else CACHED_COLUMN) // size
+    if move.transform.bitwise:
+        height = min(height, <int64_t>MOST_COPIED_ROWS)
+    while 2 * height * plan.stack.width * size <= SMALLEST_BLOCK and 2 * height <= CHANNEL_COLUMN:
+        height *= 2
+    return height
+
+
+cdef void size_blocks(BlockPlan* plan, const Move* move) noexcept:
+    cdef int64_t size = plan.item_nbytes, height = plan.stack.height
     cdef int64_t dst_size = plan.stack.item_length * itemsize(move.transform.dtypes[DST])
-    cdef int64_t to_line = -<uintptr_t>move.data[DST] % LINE
-    cdef int64_t pitches = 0, block_nbytes = LARGEST_BLOCK // 2
+    cdef int64_t to_line = -<uintptr_t>move.data[DST] % LINE, pitches = 0
     cdef int axis
     for axis in range(plan.stack.column_ndim + plan.stack.outer_ndim):
         pitches |= plan.stack.column_axes[axis].byte_strides[DST]
-    cdef bint starts_alike = pitches % LINE == 0 and LINE % dst_size == 0 == to_line % dst_size
+    plan.starts_alike = pitches % LINE == 0 and LINE % dst_size == 0 == to_line % dst_size
 
-    if plan.splits_channels:
-        plan.block_height = CHANNEL_COLUMN
-    elif not move.transform.bitwise:
-        plan.block_height = max(COMPUTED_COLUMN // plan.stack.item_length, 8)
-    elif not plan.has_vector_items:
-        plan.block_height = max(min(COLUMN_OF_RUNS // size, 128), 4)
-    elif (
-        streams and starts_alike
-        and plan.stack.column_axes[0].byte_strides[DST] % CONFLICTING_PITCH
-    ):
-        plan.block_height = THIN_COLUMN // size
-        block_nbytes = THIN_COLUMN * VECTOR_BLOCK_WIDTH // size
-    else:
-        plan.block_height = THICK_COLUMN // size
-        block_nbytes = LARGEST_BLOCK if streams else block_nbytes
-
+    plan.block_height = usual_height(plan, move)
     plan.lift = plan.overlap = 0
-    if plan.stack.height * size <= THICK_COLUMN or plan.stack.height <= plan.block_height:
-        plan.block_height = plan.stack.height
-        # The cache keeps up with shorter runs than memory does.
-        block_nbytes = LARGEST_BLOCK if streams else LARGEST_BLOCK // 8
-    elif streams and starts_alike:
+    if height * size <= STREAMED_COLUMN or height <= plan.block_height:
+        plan.block_height = height
+    elif plan.streams and plan.starts_alike:
         plan.lift = (LINE - to_line) % LINE // dst_size
-    elif streams and dst_size <= 2 * LINE:
+    elif plan.streams and dst_size <= 2 * LINE:
         plan.overlap = ceil_divide(LINE, dst_size)
-    plan.blocks_down = ceil_divide(plan.stack.height + plan.lift, plan.block_height)
-
+    plan.blocks_down = ceil_divide(height + plan.lift, plan.block_height)
     plan.columns_adjoin = plan.blocks_down == 1 and continues_run(
-        plan.stack.column_axes, &plan.stack.run, plan.stack.height * plan.stack.item_length
+        plan.stack.column_axes, &plan.stack.run, height * plan.stack.item_length
     )
     plan.pitch = (plan.block_height + plan.overlap) * size
     if not plan.columns_adjoin:
         # An odd number of lines, so that the columns spread over the cache's sets.
         plan.pitch = (ceil_divide(plan.pitch, LINE) | 1) * LINE
-    plan.block_width = max(block_nbytes // plan.pitch, 4)
-    if plan.has_vector_items and plan.block_width > LINE // size:
-        plan.block_width -= plan.block_width % (LINE // size)
+
+    cdef int64_t line_width = ceil_divide(LINE, size)
+    plan.panel_width = max(PANEL_NBYTES // (plan.pitch * line_width), 1) * line_width
+    cdef int64_t ahead = ceil_divide(LOOKAHEAD_NBYTES, plan.panel_width * plan.pitch)
+    cdef int64_t row_nbytes = STREAMED_ROW if plan.streams else CACHED_ROW
+    plan.lookahead = ahead * plan.panel_width
+    plan.block_width = plan.panel_width * max(row_nbytes // (plan.panel_width * size), 2 * ahead)
     plan.blocks_across = ceil_divide(plan.stack.width, plan.block_width)
 
 
@@ -114,16 +120,11 @@ cdef bint plan_blocks(Call call, Move* move, int first, bint streams) except -1:
         and plan.stack.row_axes[0].extent >= 16
         and plan.stack.row_axes[0].byte_strides[SRC] == plan.stack.width * size
     )
-    streams &= move.transform.action == ASSIGN
-    streams &= plan.stack.run.byte_strides[DST] == itemsize(move.transform.dtypes[DST])
-    size_blocks(plan, move, streams)
+    cdef bint is_packed = plan.stack.run.byte_strides[DST] == itemsize(move.transform.dtypes[DST])
+    plan.streams = streams != 0 and is_packed and move.transform.action == ASSIGN
+    plan.copies_columns = is_packed and move.transform.bitwise
+    size_blocks(plan, move)
     plan.merges_channels = is_aligned and plan.columns_adjoin and plan.stack.height <= 4
-    plan.prefetches_by_row = (
-        streams
-        and plan.has_vector_items
-        and not plan.overlap
-        and plan.block_height * size > THIN_COLUMN
-    )
     if not plan.columns_adjoin and plan.stack.height * plan.stack.item_length < shortest_row(move):
         return False
     move.walk = BY_BLOCKS

@@ -1,8 +1,8 @@
 """The walk of a strided move whose operands are contiguous along different axes.
 
-The move is seen as a matrix (see `BlockPlan`). A block of it is transposed into a tile a strip of
-rows at a time, and in between the previous block's tile is written out, so that reads and writes
-are both always in flight.
+The move is seen as a matrix, cut into blocks and those into narrow panels (see `BlockPlan`). A
+panel is transposed into a tile a strip of rows at a time, and in between the previous panel's tile
+is written out, so that reads and writes are both always in flight.
 """
 
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
@@ -20,15 +20,17 @@ from ..vectors cimport (
     prefetch_bytes,
     stream_bytes,
     stream_line,
+    stream_part_of_line,
     transpose,
 )
 from ..walks cimport MAX_BLOCK_HEIGHT, TILE_NBYTES, BlockPlan
 
 cdef enum:
-    # Bytes read between two turns of writing.
-    TURN = 1024
     # Rows in a strip of items that the vector tiles do not handle.
     PLAIN_STRIP = 4
+    LONGEST_STRIP = 32
+    MAX_RUNS = 256
+    LONGEST_RUN = 8 * LINE
 
 cdef struct Block:
     # Its place in the matrix, and the operands at the matrix's corner.
@@ -37,12 +39,24 @@ cdef struct Block:
     # With the overlap, which reaches into the block below.
     int64_t rows_read
 
-# A transposed block on its way out.
+# Some columns of a block: a table of its rows, and a range of bytes in each.
+cdef struct Panel:
+    char** rows
+    int64_t row_count, offset, nbytes
+
+# Whole cache lines to stream from a tile.
+cdef struct Lines:
+    char* dst
+    const char* src
+    int64_t nbytes
+
+# A transposed panel on its way out, in `count` steps: its columns, or else its runs of lines.
 cdef struct Outflow:
     Block block
     char* tile
     Cursor columns
-    int64_t done
+    int64_t done, count
+    Lines* lines
 
 
 cdef void find_block(
@@ -50,16 +64,16 @@ cdef void find_block(
 ) noexcept nogil:
     """Describes a unit's block, and lists where its source rows start."""
     cdef const BlockPlan* plan = <const BlockPlan*>move.walk_plan
-    cdef int64_t band = unit // plan.blocks_across, row = 0, count, i
-    cdef int64_t bottom = (band % plan.blocks_down + 1) * plan.block_height - plan.lift
+    cdef int64_t band = unit // plan.blocks_down, row = 0, count, i
+    cdef int64_t bottom = (unit % plan.blocks_down + 1) * plan.block_height - plan.lift
     cdef int64_t stride = plan.stack.row_axes[0].byte_strides[SRC]
     cdef Cursor cursor
-    block.left = unit % plan.blocks_across * plan.block_width
+    block.left = band % plan.blocks_across * plan.block_width
     block.width = min(plan.block_width, plan.stack.width - block.left)
     block.top = max(bottom - plan.block_height, 0)
     block.height = min(bottom, plan.stack.height) - block.top
     block.rows_read = min(bottom + plan.overlap, plan.stack.height) - block.top
-    seek(&cursor, data, plan.stack.outer_axes, plan.stack.outer_ndim, band // plan.blocks_down)
+    seek(&cursor, data, plan.stack.outer_axes, plan.stack.outer_ndim, band // plan.blocks_across)
     copy_operands(block.corner, cursor.data)
     seek(&cursor, block.corner, plan.stack.row_axes, plan.stack.row_ndim, block.top)
     while row < block.rows_read and not plan.splits_channels:
@@ -68,54 +82,31 @@ cdef void find_block(
             rows[row + i] = cursor.data[SRC] + i * stride + block.left * plan.stack.column_stride
         advance(&cursor, count)
         row += count
+    for i in range(row, LONGEST_STRIP if row else 0):
+        rows[i] = rows[row - 1]
 
 
-cdef inline void transpose_strip(
-    char* tile, int64_t pitch, char** rows, char** ahead, int64_t start, int64_t stop, int size
-) noexcept nogil:
-    """Transposes columns `start` to `stop`. The strip must have 16 bytes before `stop`.
-
-    The same columns of the rows `ahead` are prefetched, unless that is NULL.
-    """
-    cdef int64_t step = 16 // size, column = start, row, _
-    while column + 4 * step <= stop:
-        for row in range(VECTOR // size if ahead != NULL else 0):
-            prefetch(ahead[row] + column * size + LINE - 1)
-        for _ in range(4):
-            transpose(tile + column * pitch, pitch, rows, column * size, size)
-            column += step
-    if column < stop and ahead != NULL:
-        for row in range(VECTOR // size):
-            prefetch(ahead[row] + stop * size - 1)
-    while column < stop:
-        column = min(column, stop - step)
-        transpose(tile + column * pitch, pitch, rows, column * size, size)
-        column += step
+cdef inline void prefetch_strip(const Panel* panel, int64_t top, int count) noexcept nogil:
+    """Rows may start within a line. The panel to the left has then fetched that one."""
+    cdef char** rows = panel.rows + max(min(top, panel.row_count - count), 0)
+    cdef int64_t at = panel.offset + LINE - 1, last = panel.offset + panel.nbytes - 1
+    cdef int row
+    if panel.offset == 0 and panel.nbytes:
+        for row in range(count):
+            prefetch(rows[row])
+    while at < last + LINE:
+        for row in range(count):
+            prefetch(rows[row] + min(at, last))
+        at += LINE
 
 
-cdef inline void prefetch_by_row(
-    char** rows, int64_t row_count, int64_t row_nbytes, int64_t* place, int64_t nbytes
-) noexcept nogil:
-    """Prefetches the next `nbytes` of some rows, one row after another. `place` is (row, byte)."""
-    cdef int64_t count
-    while nbytes > 0 and place[0] < row_count:
-        count = min(nbytes, row_nbytes - place[1])
-        prefetch_bytes(rows[place[0]] + place[1], count)
-        nbytes -= count
-        place[1] += count
-        if place[1] == row_nbytes:
-            place[0], place[1] = place[0] + 1, 0
-
-
-cdef inline void interleave(
-    item_t* tile, char** rows, int64_t start, int64_t stop, int height
-) noexcept nogil:
-    cdef const item_t* first = <const item_t*>rows[0]
-    cdef const item_t* second = <const item_t*>rows[1]
-    cdef const item_t* third = <const item_t*>rows[min(2, height - 1)]
-    cdef const item_t* fourth = <const item_t*>rows[height - 1]
+cdef inline void interleave(item_t* tile, const Panel* panel, int height) noexcept nogil:
+    cdef const item_t* first = <const item_t*>(panel.rows[0] + panel.offset)
+    cdef const item_t* second = <const item_t*>(panel.rows[1] + panel.offset)
+    cdef const item_t* third = <const item_t*>(panel.rows[2] + panel.offset)
+    cdef const item_t* fourth = <const item_t*>(panel.rows[3] + panel.offset)
     cdef int64_t column
-    for column in range(start, stop):
+    for column in range(panel.nbytes // <int64_t>sizeof(item_t)):
         tile[column * height] = first[column]
         tile[column * height + 1] = second[column]
         if height > 2:
@@ -133,16 +124,14 @@ cdef inline void deinterleave(
             tile[column * pitch + row] = items[row * width + column]
 
 
-cdef void interleave_channels(
-    item_t* tile, char** rows, int64_t start, int64_t stop, int64_t height
-) noexcept nogil:
+cdef void interleave_channels(item_t* tile, const Panel* panel) noexcept nogil:
     # The compiler turns a constant count of channels into shuffles.
-    if height == 2:
-        interleave(tile, rows, start, stop, 2)
-    elif height == 3:
-        interleave(tile, rows, start, stop, 3)
+    if panel.row_count == 2:
+        interleave(tile, panel, 2)
+    elif panel.row_count == 3:
+        interleave(tile, panel, 3)
     else:
-        interleave(tile, rows, start, stop, 4)
+        interleave(tile, panel, 4)
 
 
 cdef void deinterleave_channels(
@@ -157,63 +146,123 @@ cdef void deinterleave_channels(
         deinterleave(tile, pitch, <const item_t*>items, count, 4)
 
 
+cdef inline (int64_t, int64_t) own_bytes(
+    const Block* block, const char* column, const BlockPlan* plan, int64_t item_nbytes
+) noexcept nogil:
+    """With an overlap, each column of the destination is cut where its own cache lines begin."""
+    cdef int64_t nbytes = block.height * item_nbytes
+    if not plan.overlap:
+        return 0, nbytes
+    return (
+        bytes_to_line(column) if block.top else 0,
+        min(nbytes + bytes_to_line(column + nbytes), block.rows_read * item_nbytes),
+    )
+
+
+cdef inline void add_lines(Outflow* out, char* dst, const char* src, int64_t nbytes) noexcept nogil:
+    """Lists the whole lines of some bytes, and writes the rest now."""
+    cdef int64_t done = min(bytes_to_line(dst), nbytes), count
+    if done:
+        stream_part_of_line(dst, src, done)
+    while nbytes - done >= LINE and out.count < MAX_RUNS:
+        count = min((nbytes - done) & -LINE, <int64_t>LONGEST_RUN)
+        out.lines[out.count] = Lines(dst + done, src + done, count)
+        out.count += 1
+        done += count
+    if done < nbytes:
+        stream_bytes(dst + done, src + done, nbytes - done, NULL)
+
+
+cdef void list_lines(Outflow* out, int64_t width, const BlockPlan* plan) noexcept nogil:
+    cdef int64_t pitch = plan.pitch, dst_pitch = plan.stack.column_axes.byte_strides[DST]
+    cdef int64_t nbytes = out.block.height * plan.item_nbytes, count, first, last, i
+    cdef const char* tile = out.tile
+    cdef char* dst
+    cdef Lines* lines
+    # Away from the matrix's edges, every column is as many whole lines.
+    cdef bint is_regular = plan.starts_alike and bytes_to_line(out.columns.data[DST]) == 0
+    if plan.overlap:
+        is_regular = out.block.top > 0 and out.block.rows_read == out.block.height + plan.overlap
+    is_regular &= nbytes % LINE == 0 and width <= MAX_RUNS
+    out.count = 0
+    while width:
+        count, dst = min(left_in_row(&out.columns), width), out.columns.data[DST]
+        if plan.columns_adjoin:
+            add_lines(out, dst, tile, count * pitch)
+        elif is_regular:
+            lines = out.lines + out.count
+            for i in range(count):
+                first = bytes_to_line(dst + i * dst_pitch)
+                lines[i] = Lines(dst + i * dst_pitch + first, tile + i * pitch + first, nbytes)
+            out.count += count
+        else:
+            for i in range(count):
+                first, last = own_bytes(&out.block, dst + i * dst_pitch, plan, plan.item_nbytes)
+                if first < last:
+                    add_lines(
+                        out, dst + i * dst_pitch + first, tile + i * pitch + first, last - first
+                    )
+        advance(&out.columns, count)
+        tile += count * pitch
+        width -= count
+
+
 cdef void write_columns(
     Outflow* out, Move* move, int64_t stop, const Worker* worker
 ) noexcept nogil:
-    """Writes the tile's columns up to `stop`."""
     cdef const BlockPlan* plan = <const BlockPlan*>move.walk_plan
     cdef const Axis* across = plan.stack.column_axes
+    cdef const int64_t* strides = &plan.stack.run.byte_strides[0]
     cdef int size_log2 = itemsize_log2(move.transform.dtypes[DST])
-    cdef int64_t length = out.block.height * plan.stack.item_length
-    cdef int64_t available = out.block.rows_read * plan.stack.item_length
-    cdef int64_t pitch = plan.pitch, dst_pitch = across.byte_strides[DST]
-    cdef int64_t count, first, last, i, line
-    cdef bint copies = move.transform.bitwise and plan.stack.run.byte_strides[DST] == 1 << size_log2
+    cdef int64_t length = out.block.height * plan.stack.item_length, count, first, last, i
     cdef char* data[OPERANDS]
-    cdef char* tile
-    cdef char* dst
     while out.done < stop:
         count = min(left_in_row(&out.columns), stop - out.done)
-        tile = out.tile + out.done * pitch
-        dst = out.columns.data[DST]
+        copy_operands(data, out.columns.data)
+        data[SRC] = out.tile + out.done * plan.pitch
         if plan.columns_adjoin:
-            copy_operands(data, out.columns.data)
-            data[SRC] = tile
-            loops.span(&move.transform, data, plan.stack.run.byte_strides, count * length, worker)
-        elif copies and not worker.streams:
-            copy_spaced(dst, dst_pitch, tile, pitch, count, length << size_log2)
-        elif copies and not (<uintptr_t>dst | dst_pitch | length << size_log2) % LINE and (
-            not plan.overlap
-        ):
-            for i in range(count):
-                for line in range((length << size_log2) // LINE):
-                    stream_line(dst + i * dst_pitch + line * LINE, tile + i * pitch + line * LINE)
+            loops.span(&move.transform, data, strides, count * length, worker)
+        elif plan.copies_columns:
+            copy_spaced(
+                data[DST], across.byte_strides[DST], data[SRC], plan.pitch, count,
+                length << size_log2,
+            )
         else:
             for i in range(count):
-                first, last = 0, length
-                # With an overlap, each column is cut where its own cache lines begin.
-                if plan.overlap:
-                    if out.block.top:
-                        first = bytes_to_line(dst + i * dst_pitch) >> size_log2
-                    last += bytes_to_line(dst + i * dst_pitch + (length << size_log2)) >> size_log2
-                    last = min(last, available)
-                if first >= last:
-                    continue
-                if copies:
-                    stream_bytes(
-                        dst + i * dst_pitch + (first << size_log2),
-                        tile + i * pitch + (first << size_log2),
-                        (last - first) << size_log2,
-                        tile + (i + 1) * pitch,
-                    )
-                    continue
                 copy_operands(data, out.columns.data)
                 shift(data, across, i)
-                data[SRC] = tile + i * pitch
+                data[SRC] = out.tile + (out.done + i) * plan.pitch
+                first, last = own_bytes(
+                    &out.block, data[DST], plan, plan.stack.item_length << size_log2
+                )
+                first, last = first >> size_log2, last >> size_log2
                 shift(data, &plan.stack.run, first)
-                loops.span(&move.transform, data, plan.stack.run.byte_strides, last - first, worker)
+                if first < last:
+                    loops.span(&move.transform, data, strides, last - first, worker)
         advance(&out.columns, count)
         out.done += count
+
+
+cdef inline void flow(Outflow* out, Move* move, int64_t steps, const Worker* worker) noexcept nogil:
+    cdef int64_t stop = min(out.done + steps, out.count), step, at
+    cdef Lines lines
+    if out.lines == NULL:
+        write_columns(out, move, stop, worker)
+        return
+    for step in range(out.done, stop):
+        lines, at = out.lines[step], 0
+        while at < lines.nbytes:
+            stream_line(lines.dst + at, lines.src + at)
+            at += LINE
+    out.done = stop
+
+
+cdef void start_outflow(Outflow* out, const Block* block, const BlockPlan* plan) noexcept nogil:
+    cdef char* corner[OPERANDS]
+    out.block = block[0]
+    copy_operands(corner, <char**>block.corner)
+    shift(corner, &plan.stack.run, block.top * plan.stack.item_length)
+    seek(&out.columns, corner, plan.stack.column_axes, plan.stack.column_ndim, block.left)
 
 
 cdef void split_channels(char* tile, const Block* block, const BlockPlan* plan) noexcept nogil:
@@ -237,83 +286,98 @@ cdef void split_channels(char* tile, const Block* block, const BlockPlan* plan) 
         row += count
 
 
-cdef void merge_channels(
-    char* tile, char** rows, char** ahead, int64_t start, int64_t stop, const BlockPlan* plan
-) noexcept nogil:
-    """The reverse: reads a block of a few rows that lie packed in the destination."""
-    cdef int64_t size = plan.item_nbytes, row
-    for row in range(plan.stack.height):
-        prefetch_bytes(ahead[row] + start * size, (stop - start) * size)
+cdef void merge_channels(char* tile, const Panel* panel, int64_t size) noexcept nogil:
+    """The reverse: reads a panel of a few rows that lie packed in the destination."""
     if size == 1:
-        interleave_channels(<uint8_t*>tile, rows, start, stop, plan.stack.height)
+        interleave_channels(<uint8_t*>tile, panel)
     elif size == 2:
-        interleave_channels(<uint16_t*>tile, rows, start, stop, plan.stack.height)
+        interleave_channels(<uint16_t*>tile, panel)
     elif size == 4:
-        interleave_channels(<uint32_t*>tile, rows, start, stop, plan.stack.height)
+        interleave_channels(<uint32_t*>tile, panel)
     else:
-        interleave_channels(<uint64_t*>tile, rows, start, stop, plan.stack.height)
+        interleave_channels(<uint64_t*>tile, panel)
 
 
-cdef void read_block(
-    char* tile, const Block* block, char** rows, Outflow* out, Move* move, const Worker* worker
+cdef inline void transpose_panel(
+    char* tile, Panel panel, Panel ahead, Outflow* out, Move* move, const Worker* worker, int size
 ) noexcept nogil:
-    """Transposes a block into a tile, and writes out the previous one meanwhile.
-
-    `rows` goes on with the rows of the next block, for prefetching.
-    """
-    cdef const BlockPlan* plan = <const BlockPlan*>move.walk_plan
-    cdef int64_t size = plan.item_nbytes, pitch = plan.pitch, stride = plan.stack.column_stride
-    cdef int64_t height = block.rows_read, width = block.width
-    cdef bint merges = plan.merges_channels
-    cdef bint uses_vectors = plan.has_vector_items and width * size >= 16 and not merges
-    cdef int64_t strip = VECTOR // size if uses_vectors else PLAIN_STRIP
-    cdef int64_t turn_width = max(TURN // (strip * size), LINE // size, 1)
-    cdef int64_t turns = ((height - 1) // strip + 1) * ((width - 1) // turn_width + 1)
-    cdef int64_t columns_a_turn = (out.block.width - 1) // turns + 1
-    cdef int64_t top = 0, start, stop, row
-    cdef char* strip_rows[32]
-    cdef char** ahead
-    cdef char** beside
-    cdef int64_t place[2]
+    """For a constant `size`, and a panel at least 16 bytes wide."""
+    cdef int strip = VECTOR // size
+    cdef int64_t pitch = (<const BlockPlan*>move.walk_plan).pitch, step = 16 // size * pitch
+    cdef int64_t steps_a_strip = (out.count * strip - 1) // panel.row_count + 1
+    cdef int64_t stop = panel.offset + panel.nbytes, top = 0, at, row, _
+    cdef char* rows[LONGEST_STRIP]
     cdef char* to
-    while top < height:
+    while top < panel.row_count:
         # A short last strip steps back. A lone one repeats its last row: the surplus lands where
         # the next column is written afterwards, or in the tile's slack.
-        if uses_vectors:
-            top = max(min(top, height - strip), 0)
+        top = max(min(top, panel.row_count - strip), 0)
+        prefetch_strip(&ahead, top, strip)
         for row in range(strip):
-            strip_rows[row] = rows[min(top + row, height - 1)]
-        ahead = rows + top + min(strip, height)
-        to = tile + top * size
-        beside = NULL if plan.prefetches_by_row else ahead
-        for row in range(strip if beside != NULL else 0):
-            prefetch(ahead[row])
-        start = place[0] = place[1] = 0
-        while start < width:
-            stop = min(start + turn_width, width)
-            if beside == NULL:
-                prefetch_by_row(ahead, strip, width * size, place, (stop - start) * size * strip)
-            if merges:
-                merge_channels(tile, strip_rows, ahead, start, stop, plan)
-            elif not uses_vectors:
-                for row in range(min(strip, height - top)):
-                    if stride == size:
-                        prefetch_bytes(ahead[row] + start * size, (stop - start) * size)
-                    copy_spaced(
-                        to + row * size + start * pitch, pitch, strip_rows[row] + start * stride,
-                        stride, stop - start, size,
-                    )
-            elif size == 1:
-                transpose_strip(to, pitch, strip_rows, beside, start, stop, 1)
-            elif size == 2:
-                transpose_strip(to, pitch, strip_rows, beside, start, stop, 2)
-            elif size == 4:
-                transpose_strip(to, pitch, strip_rows, beside, start, stop, 4)
-            else:
-                transpose_strip(to, pitch, strip_rows, beside, start, stop, 8)
-            write_columns(out, move, min(out.done + columns_a_turn, out.block.width), worker)
-            start = stop
+            rows[row] = panel.rows[top + row]
+        to, at = tile + top * size, panel.offset
+        while at + LINE <= stop:
+            for _ in range(LINE // 16):
+                transpose(to, pitch, rows, at, size)
+                to, at = to + step, at + 16
+        while at < stop:
+            at = min(at, stop - 16)
+            transpose(
+                tile + top * size + (at - panel.offset) // size * pitch, pitch, rows, at, size
+            )
+            at += 16
+        flow(out, move, steps_a_strip, worker)
         top += strip
+
+
+cdef void gather_panel(
+    char* tile, const Panel* panel, int64_t width, const Panel* ahead, Outflow* out, Move* move,
+    const Worker* worker,
+) noexcept nogil:
+    """The same for items that the vector tiles do not handle."""
+    cdef const BlockPlan* plan = <const BlockPlan*>move.walk_plan
+    cdef int64_t size = plan.item_nbytes, stride = plan.stack.column_stride, row
+    cdef int64_t steps_a_strip = (out.count * PLAIN_STRIP - 1) // panel.row_count + 1
+    for row in range(panel.row_count):
+        if row < ahead.row_count and 0 < stride <= max(size, <int64_t>LINE):
+            prefetch_bytes(ahead.rows[row] + ahead.offset, ahead.nbytes)
+        copy_spaced(
+            tile + row * size, plan.pitch, panel.rows[row] + panel.offset, stride, width, size
+        )
+        if row % PLAIN_STRIP == 0:
+            flow(out, move, steps_a_strip, worker)
+
+
+cdef void read_panel(
+    char* tile, const Panel* panel, int64_t width, const Panel* ahead, Outflow* out, Move* move,
+    const Worker* worker,
+) noexcept nogil:
+    """Transposes a panel into a tile. Meanwhile it prefetches one, and writes out another."""
+    cdef const BlockPlan* plan = <const BlockPlan*>move.walk_plan
+    if plan.merges_channels:
+        prefetch_strip(ahead, 0, panel.row_count)
+        merge_channels(tile, panel, plan.item_nbytes)
+    elif not plan.has_vector_items or panel.nbytes < 16:
+        gather_panel(tile, panel, width, ahead, out, move, worker)
+    elif plan.item_nbytes == 1:
+        transpose_panel(tile, panel[0], ahead[0], out, move, worker, 1)
+    elif plan.item_nbytes == 2:
+        transpose_panel(tile, panel[0], ahead[0], out, move, worker, 2)
+    elif plan.item_nbytes == 4:
+        transpose_panel(tile, panel[0], ahead[0], out, move, worker, 4)
+    else:
+        transpose_panel(tile, panel[0], ahead[0], out, move, worker, 8)
+
+
+cdef inline int64_t find_panel(
+    Panel* panel, const Block* block, char** rows, int64_t left, const BlockPlan* plan
+) noexcept nogil:
+    """Returns its width. The last panel takes in any columns too few for a vector."""
+    cdef int64_t width = max(block.width - left, 0), stride = plan.stack.column_stride
+    if (width - plan.panel_width) * plan.item_nbytes >= 16:
+        width = plan.panel_width
+    panel[0] = Panel(rows, block.rows_read, left * stride, width * stride)
+    return width
 
 
 cdef void walk_by_blocks(
@@ -321,38 +385,41 @@ cdef void walk_by_blocks(
 ) noexcept nogil:
     """A unit is a block."""
     cdef const BlockPlan* plan = <const BlockPlan*>move.walk_plan
-    cdef char* rows[2 * MAX_BLOCK_HEIGHT + 64]
-    cdef char* corner[OPERANDS]
-    cdef char* tile
+    cdef char* tables[2][MAX_BLOCK_HEIGHT]
+    cdef char* tile = worker.scratch
+    cdef char* other_tile = tile + TILE_NBYTES
+    cdef char** rows = tables[0]
+    cdef char** next_rows = tables[1]
     cdef Block block, following
+    cdef Panel panel, ahead
     cdef Outflow out
-    cdef char** below
-    cdef int64_t unit, row
-    out.done = out.block.width = 0
+    cdef int64_t unit, left, width, beyond
+    cdef Lines lines[MAX_RUNS]
+    out.done = out.count = 0
+    out.lines = &lines[0] if plan.streams and plan.copies_columns else NULL
     find_block(&block, rows, move, data, start)
     for unit in range(start, stop):
-        tile = worker.scratch + (unit & 1) * TILE_NBYTES
-        if plan.splits_channels:
-            split_channels(tile, &block, plan)
-            find_block(&following, rows, move, data, min(unit + 1, move.units - 1))
-        else:
-            below = rows + block.rows_read
-            find_block(&following, below, move, data, min(unit + 1, move.units - 1))
-            for row in range(following.rows_read, 2 * 32):
-                below[row] = below[row - 1]
-            read_block(tile, &block, rows, &out, move, worker)
-            for row in range(following.rows_read):
-                rows[row] = below[row]
-        write_columns(&out, move, out.block.width, worker)
-
-        out.block = block
-        out.tile = tile
-        out.done = 0
-        copy_operands(corner, block.corner)
-        shift(corner, &plan.stack.run, block.top * plan.stack.item_length)
-        seek(&out.columns, corner, plan.stack.column_axes, plan.stack.column_ndim, block.left)
-        block = following
-    write_columns(&out, move, out.block.width, worker)
+        find_block(&following, next_rows, move, data, min(unit + 1, move.units - 1))
+        left = beyond = 0
+        while left < block.width:
+            if plan.splits_channels:
+                width = block.width
+                split_channels(tile, &block, plan)
+            else:
+                width = find_panel(&panel, &block, rows, left, plan)
+                if not find_panel(&ahead, &block, rows, left + plan.lookahead, plan):
+                    beyond += find_panel(&ahead, &following, next_rows, beyond, plan)
+                read_panel(tile, &panel, width, &ahead, &out, move, worker)
+            flow(&out, move, out.count, worker)
+            if left == 0:
+                start_outflow(&out, &block, plan)
+            out.tile, out.done, out.count = tile, 0, width
+            if out.lines != NULL:
+                list_lines(&out, width, plan)
+            tile, other_tile = other_tile, tile
+            left += width
+        block, rows, next_rows = following, next_rows, rows
+    flow(&out, move, out.count, worker)
 
 
 def install():

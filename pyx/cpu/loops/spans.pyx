@@ -367,15 +367,38 @@ cdef inline bint adds_small_integers(
     )
 
 
+cdef inline bint combines_in_place(
+    work_t* _work, const Transform* transform, char** data, const int64_t* strides, int64_t count
+) noexcept nogil:
+    """Runs the usual update, which needs no tile and so none of `compute_span`'s set-up."""
+    cdef work_t scale = 1
+    if not (
+        transform.action != ASSIGN
+        and transform.dtypes[DST] == transform.work == transform.dtypes[SRC]
+        and strides[DST] == <int64_t>sizeof(work_t) == strides[SRC]
+        and not (transform.flags[DST] | transform.flags[SRC] | transform.flags[SCALE])
+        and not (<uintptr_t>data[DST] | <uintptr_t>data[SRC]) % sizeof(work_t)
+    ):
+        return False
+    if transform.has_scale:
+        if strides[SCALE] or transform.dtypes[SCALE] != FLOAT64 or <uintptr_t>data[SCALE] % 8:
+            return False
+        scale = <work_t>(<const double*>data[SCALE])[0]
+    combine_with_scalars(transform.action, <work_t*>data[DST], <work_t*>data[SRC], scale, 0, count)
+    return True
+
+
 cdef void run_span(
     Transform* transform, char** data, const int64_t* strides, int64_t count, const Worker* worker
 ) noexcept nogil:
     if transform.bitwise:
         copy_span(data, strides, count, itemsize(transform.dtypes[DST]), worker.streams)
     elif transform.work == FLOAT32:
-        compute_span(<float*>NULL, transform, data, strides, count, worker)
+        if not combines_in_place(<float*>NULL, transform, data, strides, count):
+            compute_span(<float*>NULL, transform, data, strides, count, worker)
     elif transform.work == FLOAT64:
-        compute_span(<double*>NULL, transform, data, strides, count, worker)
+        if not combines_in_place(<double*>NULL, transform, data, strides, count):
+            compute_span(<double*>NULL, transform, data, strides, count, worker)
     elif adds_small_integers(transform, data, strides):
         if strides[DST] == 1:
             add_items(<uint8_t*>data[DST], data[SRC], count)
