@@ -44,9 +44,16 @@ def test_without_a_gpu():
     assert_all_that_fails_is_the_gpu(run_python(ASKS_FOR_A_GPU, env=environment), "CUDA error 100")
 
 
-@pytest.mark.parametrize("module", ["pycuda", "cuda.pathfinder"])
-def test_without_the_extra(module):
-    script = f"import sys; sys.modules[{module!r}] = None" + ASKS_FOR_A_GPU
+@pytest.mark.parametrize(
+    "hiding",
+    [
+        "import sys; sys.modules['pycuda'] = None",
+        "from importlib.metadata import Distribution; Distribution.discover = lambda **_: iter(())",
+    ],
+    ids=["PyCUDA", "NVRTC"],
+)
+def test_without_the_extra(hiding):
+    script = hiding + ASKS_FOR_A_GPU
     assert_all_that_fails_is_the_gpu(run_python(script, env=gpu.environment()), "tensormove[cuda]")
 
 

@@ -4,7 +4,6 @@ import functools
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -19,7 +18,7 @@ SOURCES = sorted(path.stem for path in compiler.SOURCES.glob("*.cu"))
 @pytest.fixture
 def run_tool(cuda):
     """Runs a program of the `cuda-tools` dependency group, and returns what it prints."""
-    folder = Path(compiler.require_nvrtc()[1]).with_name("bin")
+    folder = compiler.require_nvrtc()[1].with_name("bin")
     if gpu.IS_REAL and not (folder / "nvdisasm").exists():
         pytest.skip("NVIDIA's compiler and disassembler are not installed")
 

@@ -6,6 +6,7 @@ import functools
 import hashlib
 import os
 import tempfile
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -18,19 +19,25 @@ _NVRTC_OPTIONS = ("-default-device", "-no-cache")
 _DIGEST_NBYTES = hashlib.sha256().digest_size
 
 
-@functools.cache
-def require_nvrtc() -> tuple[Any, str]:
-    """The library, and the folder with CUDA's headers for the narrow floats."""
-    try:
-        from cuda import pathfinder
+def _folder_of(package: str) -> Path:
+    return Path(str(metadata.distribution(package).locate_file("nvidia/cu13")))
 
-        library = ctypes.CDLL(pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path)
-        headers = pathfinder.find_nvidia_header_directory("cudart")
-    except (ImportError, OSError, RuntimeError) as error:
-        raise RuntimeError(f"{MISSING_EXTRA} ({str(error).splitlines()[0]})") from None
-    if headers is None:
-        raise RuntimeError(f"{MISSING_EXTRA} (CUDA's headers were not found)")
-    return library, headers
+
+@functools.cache
+def require_nvrtc() -> tuple[Any, Path]:
+    """The library, and the folder with CUDA's headers for the narrow floats.
+
+    Both are the extra's own: the NVRTC that a framework has loaded may be too old for the headers.
+    """
+    try:
+        libraries = _folder_of("nvidia-cuda-nvrtc") / "lib"
+        # NVRTC opens this by its name alone, which finds it only if it is loaded already.
+        for builtins in libraries.glob("libnvrtc-builtins.so.*"):
+            ctypes.CDLL(str(builtins))
+        headers = _folder_of("nvidia-cuda-runtime") / "include"
+        return ctypes.CDLL(str(libraries / "libnvrtc.so.13")), headers
+    except (metadata.PackageNotFoundError, OSError) as error:
+        raise RuntimeError(f"{MISSING_EXTRA} ({error})") from None
 
 
 def _fetch(program: ctypes.c_void_p, what: str) -> bytes:
