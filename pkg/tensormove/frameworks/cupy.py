@@ -11,8 +11,7 @@ from_gpu_tensor = cupy.from_dlpack
 
 
 def current_stream(ordinal: int) -> int:
-    with cupy.cuda.Device(ordinal):
-        return int(cupy.cuda.get_current_stream().ptr)
+    return int(cupy.cuda.get_current_stream(ordinal).ptr)
 
 
 def gpu_empty(shape: tuple[int, ...], dtype: DType, ordinal: int) -> Any:
