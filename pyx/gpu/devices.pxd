@@ -18,7 +18,7 @@ cdef class Gpu:
     cdef int push(self) except -1
     cdef void pop(self) noexcept
     cdef object kernel(self, tuple name)
-    cdef object proxy_for(self, Stream stream)
+    cdef object proxy_for(self, Stream stream, bint is_capturing)
     cdef int order(self, Stream earlier, Stream later) except -1
     cdef int hold(self, list arrays, Stream stream) except -1
     cdef int release_finished(self) except -1

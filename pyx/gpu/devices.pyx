@@ -68,10 +68,11 @@ cdef class Gpu:
             driver.set_context(self.context)
         return launcher
 
-    cdef object proxy_for(self, Stream stream):
+    cdef object proxy_for(self, Stream stream, bint is_capturing):
         """PyCUDA launches on its own streams only, so one stands in for each of the caller's."""
         key = stream
-        if key not in self.proxies and len(self.proxies) >= MAX_PROXIES:
+        # A shared proxy would draw other streams' work into the graph.
+        if key not in self.proxies and len(self.proxies) >= MAX_PROXIES and not is_capturing:
             key = -1 - hash((key,)) % MAX_PROXIES
         if key not in self.proxies:
             self.proxies[key] = self.pycuda.new_stream()

@@ -149,7 +149,7 @@ cdef Lane lane_of(Call call):
         lane.gpu.push()
         try:
             check(driver.is_capturing(caller, &capture_status))
-            lane.proxy = lane.gpu.proxy_for(caller)
+            lane.proxy = lane.gpu.proxy_for(caller, capture_status)
         finally:
             lane.gpu.pop()
         lane.stream, lane.is_capturing = lane.proxy.handle, capture_status
