@@ -48,12 +48,15 @@ cdef object allocate_on_gpu(Call call, View* view):
         )
         read_array(call, array, view)
         return array
-    with lane:
-        try:
-            memory = lane.allocate(nbytes(view))
-        except MemoryError as error:
-            raise call.relocated(error) from None
-        call.gpu.memories.append(memory)
+    # The moves that fill a result order it with the caller's streams, once for all the leaves.
+    lane.gpu.push()
+    try:
+        memory = lane.allocate(nbytes(view))
+    except MemoryError as error:
+        raise call.relocated(error) from None
+    finally:
+        lane.gpu.pop()
+    call.gpu.memories.append(memory)
     view.data = memory.data
     array = new_gpu_array(view, lane.gpu.ordinal, memory, None)
     if framework != PYCUDA:
@@ -61,6 +64,12 @@ cdef object allocate_on_gpu(Call call, View* view):
     call.gpu.frameworks |= 1 << PYCUDA
     call.gpu.arrays.append(array)
     return in_framework(array, PYCUDA)
+
+
+cdef int order_unfilled(Call call) except -1:
+    """Makes the caller's streams wait for the allocation of results that no move fills."""
+    with lane_of(call):
+        return 0
 
 
 cdef object share_on_gpu(Call call, const View* view, object owner, int framework):

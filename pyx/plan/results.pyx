@@ -34,7 +34,7 @@ from ..core.views cimport (
     nbytes,
 )
 from ..read.arrays cimport read_array
-from .gpu_results cimport allocate_on_gpu, share_on_gpu
+from .gpu_results cimport allocate_on_gpu, order_unfilled, share_on_gpu
 from .lowering cimport lay_out
 
 cdef extern from "numpy/arrayobject.h":
@@ -282,4 +282,7 @@ def new_array(tuple shape, dtype, str framework, str operator, device=None):
     view.home = parse_framework(call, framework)
     if device is not None and device != "cpu":
         view.home |= parse_device(call, device, NO_FRAMEWORK)
-    return allocate(call, &view)
+    array = allocate(call, &view)
+    if view.home & GPU:
+        order_unfilled(call)
+    return array
