@@ -1,9 +1,11 @@
 // Moves that convert or compute.
+#include "casts.cuh"
 #include "rows.cuh"
 #include "tiles.cuh"
 
 TASK_KERNEL(convert_rows) {
-  move_rows<Convert>(launch);
+  Block block = find_task(launch);
+  if (!cast_contiguous(block)) move_rows<Convert>(block);
 }
 
 TASK_KERNEL(convert_tiles) {

@@ -106,7 +106,7 @@ struct ToFloat8 {
 };
 
 template <class W>
-__device__ __noinline__ uint4 to_work(uint4 run, int dtype) {
+__device__ __forceinline__ uint4 inlined_to_work(uint4 run, int dtype) {
   if constexpr (is_float<W>) {
     switch (dtype) {
       case FLOAT8_E4M3:
@@ -141,7 +141,7 @@ __device__ __noinline__ uint4 to_work(uint4 run, int dtype) {
 }
 
 template <class W>
-__device__ __noinline__ uint4 from_work(uint4 run, int dtype) {
+__device__ __forceinline__ uint4 inlined_from_work(uint4 run, int dtype) {
   if constexpr (is_float<W>) {
     switch (dtype) {
       case FLOAT8_E4M3:
@@ -169,4 +169,15 @@ __device__ __noinline__ uint4 from_work(uint4 run, int dtype) {
     case UINT32: return to_integers<uint32_t, W>(run);
     default: return to_integers<uint64_t, W>(run);
   }
+}
+
+// For a dtype that is not a constant, where each inlined copy would hold every case.
+template <class W>
+__device__ __noinline__ uint4 to_work(uint4 run, int dtype) {
+  return inlined_to_work<W>(run, dtype);
+}
+
+template <class W>
+__device__ __noinline__ uint4 from_work(uint4 run, int dtype) {
+  return inlined_from_work<W>(run, dtype);
 }

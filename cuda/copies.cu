@@ -3,7 +3,7 @@
 #include "tiles.cuh"
 
 TASK_KERNEL(copy_rows) {
-  move_rows<Copy>(launch);
+  move_rows<Copy>(find_task(launch));
 }
 
 TASK_KERNEL(copy_tiles) {

@@ -42,8 +42,7 @@ __device__ __forceinline__ bool seek_row(
 }
 
 template <class Action>
-__device__ __forceinline__ void move_rows(const Launch& launch) {
-  Block block = find_task(launch);
+__device__ __forceinline__ void move_rows(const Block& block) {
   const Task& task = block.task;
   int64_t start = block.number * task.passes * UNITS_A_PASS;
   int64_t stop = min(start + task.passes * UNITS_A_PASS, task.units);

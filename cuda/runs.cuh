@@ -58,24 +58,25 @@ gather(const char* data, int64_t byte_stride, int size, int count) {
   return gather_as<uint64_t>(data, byte_stride, count);
 }
 
+// For items of up to 8 bytes.
+__device__ __forceinline__ void scatter_aligned(
+    char* data, int64_t byte_stride, int size, int count, uint4 run) {
+  if (size == 1) scatter_as<uint8_t>(data, byte_stride, count, run);
+  else if (size == 2) scatter_as<uint16_t>(data, byte_stride, count, run);
+  else if (size == 4) scatter_as<uint32_t>(data, byte_stride, count, run);
+  else scatter_as<uint64_t>(data, byte_stride, count, run);
+}
+
 static __device__ __noinline__ void scatter(
     char* data, int64_t byte_stride, int size, int count, uint4 run) {
   if (size == 16) byte_stride = size = 8, count = 2;
-  if (!is_aligned(data, byte_stride, size)) {
-    Items<uint64_t> halves = bits_as<Items<uint64_t>>(run);
+  if (is_aligned(data, byte_stride, size))
+    return scatter_aligned(data, byte_stride, size, count, run);
+  Items<uint64_t> halves = bits_as<Items<uint64_t>>(run);
 #pragma unroll 1
-    for (int at = 0; at < size * count; ++at)
-      data[at / size * byte_stride + at % size] =
-          (char)((at < 8 ? halves.at[0] : halves.at[1]) >> 8 * (at & 7));
-  } else if (size == 1) {
-    scatter_as<uint8_t>(data, byte_stride, count, run);
-  } else if (size == 2) {
-    scatter_as<uint16_t>(data, byte_stride, count, run);
-  } else if (size == 4) {
-    scatter_as<uint32_t>(data, byte_stride, count, run);
-  } else {
-    scatter_as<uint64_t>(data, byte_stride, count, run);
-  }
+  for (int at = 0; at < size * count; ++at)
+    data[at / size * byte_stride + at % size] =
+        (char)((at < 8 ? halves.at[0] : halves.at[1]) >> 8 * (at & 7));
 }
 
 // The bytes in a run if they are one aligned word, else 0.
@@ -85,9 +86,9 @@ __device__ __forceinline__ int word_size(
   return (byte_stride == size || count == 1) && is_aligned(data, 0, nbytes) ? nbytes : 0;
 }
 
+// For a run whose `word_size` is known.
 __device__ __forceinline__ uint4
-load_run(const char* data, int64_t byte_stride, int size, int count) {
-  int word = word_size(data, byte_stride, size, count);
+load_word(int word, const char* data, int64_t byte_stride, int size, int count) {
   if (word == 16) return *(const uint4*)data;
   if (word == 8) {
     uint2 half = *(const uint2*)data;
@@ -95,6 +96,11 @@ load_run(const char* data, int64_t byte_stride, int size, int count) {
   }
   if (word == 4) return {*(const uint32_t*)data, 0, 0, 0};
   return gather(data, byte_stride, size, count);
+}
+
+__device__ __forceinline__ uint4
+load_run(const char* data, int64_t byte_stride, int size, int count) {
+  return load_word(word_size(data, byte_stride, size, count), data, byte_stride, size, count);
 }
 
 __device__ __forceinline__ void store_run(

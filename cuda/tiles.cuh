@@ -12,21 +12,96 @@ byte_offset(const TaskAxis* axes, int ndim, int operand, int64_t position) {
   return offset;
 }
 
+// Of a unit that has at least one item left. Written so that a constant run of 1 stays constant.
+__device__ __forceinline__ int count_of(int run, int left) {
+  return run == 1 ? 1 : min(run, left);
+}
+
 struct Tile {
   char* items;
-  int size, height_log2;
+  // Where each row starts in the source, and then each column in the destination.
+  char* const* starts;
+  int height, width, height_log2, width_log2;
 
   // Each unit's worth of columns is shifted by a unit, which spreads a warp's writes over the
   // banks.
-  __device__ char* at(int row, int column) const {
+  __device__ char* at(int row, int column, int size) const {
     return items + ((column << height_log2) + row) * size + (column * size & -UNIT_NBYTES);
   }
 };
 
+// Both halves move units of `run` items of `size` bytes. Shared memory has room for whole ones.
+struct TileReader {
+  const Tile& tile;
+  int64_t column_stride;
+
+  __device__ __forceinline__ void operator()(int size, int run) const {
+#pragma unroll 1
+    for (int start = threadIdx.x * run; start < tile.height << tile.width_log2;
+         start += Copy::in_flight * THREADS * run) {
+      uint4 sources[Copy::in_flight] = {};
+      auto each_unit = [&](auto act) {
+#pragma unroll
+        for (int i = 0; i < Copy::in_flight; ++i) {
+          int row = (start + i * THREADS * run) >> tile.width_log2;
+          int column = (start + i * THREADS * run) & ((1 << tile.width_log2) - 1);
+          if (row < tile.height && column < tile.width) act(sources[i], row, column);
+        }
+      };
+      each_unit([&](uint4& source, int row, int column) {
+        const char* src = tile.starts[row] + column * column_stride;
+        source = load_run(src, column_stride, size, count_of(run, tile.width - column));
+      });
+      each_unit([&](uint4 source, int row, int column) {
+        char* place = tile.at(row, column, size);
+        if (size == UNIT_NBYTES) *(uint4*)place = source;
+        else scatter_aligned(place, size << tile.height_log2, size, run, source);
+      });
+    }
+  }
+};
+
+template <class Action>
+struct TileWriter {
+  const Tile& tile;
+  const Task& task;
+  int64_t row_stride;
+
+  __device__ __forceinline__ void operator()(int size, int run) const {
+#pragma unroll 1
+    for (int at = threadIdx.x * run; at < tile.width << tile.height_log2; at += THREADS * run) {
+      int column = at >> tile.height_log2, row = at & ((1 << tile.height_log2) - 1);
+      if (row >= tile.height) continue;
+      char* dst = tile.starts[tile.height + column] + row * row_stride;
+      int count = count_of(run, tile.height - row);
+      uint4 source = load_word(size * run, tile.at(row, column, size), size, size, run);
+      if constexpr (Action::keeps_bits) {
+        store_run(dst, row_stride, size, count, source);
+      } else {
+        Unit unit = {{dst, nullptr, task.data[SCALE], task.data[SHIFT]}, count};
+        Action action;
+        action.load(task, unit);
+        action.store(task, unit, source);
+      }
+    }
+  }
+};
+
+// The usual units are constants, without which there are too many instructions to keep up with
+// memory.
+template <class Half>
+__device__ __forceinline__ void with_unit(int size, int run, Half half) {
+  if (size == 4 && run == 4) half(4, 4);
+  else if (size == 4 && run == 2) half(4, 2);
+  else if (size == 4 && run == 1) half(4, 1);
+  else if (size == 2 && run == 8) half(2, 8);
+  else if (size == 1 && run == 16) half(1, 16);
+  else half(size, run);
+}
+
 template <class Action>
 __device__ __forceinline__ void move_tiles(const Launch& launch) {
   __shared__ uint4 items[(TILE_NBYTES + WIDEST_TILE_NBYTES) / 16];
-  // Where each row starts in the source, and then each column in the destination.
   __shared__ char* starts[LONGEST_TILE_SIDE + TILE_NBYTES / LONGEST_TILE_SIDE];
   Block block = find_task(launch);
   const Task& task = block.task;
@@ -39,7 +114,6 @@ __device__ __forceinline__ void move_tiles(const Launch& launch) {
   int64_t left = divide(matrix, tiles.across) << tiles.width_log2;
   int height = min(tiles.height - top, (int64_t)1 << tiles.height_log2);
   int width = min(tiles.width - left, (int64_t)1 << tiles.width_log2);
-  Tile tile = {(char*)items, task.sizes[SRC], tiles.height_log2};
 
   for (int at = threadIdx.x; at < height + width; at += THREADS) {
     int operand = at < height ? SRC : DST;
@@ -51,37 +125,9 @@ __device__ __forceinline__ void move_tiles(const Launch& launch) {
   }
   __syncthreads();
 
-  int run = 1 << tiles.load_log2, last_column = (1 << tiles.width_log2) - 1;
-#pragma unroll 1
-  for (int start = threadIdx.x * run; start < height << tiles.width_log2;
-       start += Copy::in_flight * THREADS * run) {
-    uint4 sources[Copy::in_flight] = {};
-    auto each_unit = [&](auto act) {
-#pragma unroll
-      for (int i = 0; i < Copy::in_flight; ++i) {
-        int row = (start + i * THREADS * run) >> tiles.width_log2;
-        int column = (start + i * THREADS * run) & last_column;
-        if (row < height && column < width) act(sources[i], row, column, min(run, width - column));
-      }
-    };
-    each_unit([&](uint4& source, int row, int column, int count) {
-      source = load_run(starts[row] + column * column_stride, column_stride, tile.size, count);
-    });
-    each_unit([&](uint4 source, int row, int column, int count) {
-      store_run(tile.at(row, column), tile.size << tile.height_log2, tile.size, count, source);
-    });
-  }
+  Tile tile = {(char*)items, starts, height, width, tiles.height_log2, tiles.width_log2};
+  with_unit(task.sizes[SRC], 1 << tiles.load_log2, TileReader{tile, column_stride});
   __syncthreads();
-
-  run = 1 << tiles.store_log2;
-#pragma unroll 1
-  for (int at = threadIdx.x * run; at < width << tiles.height_log2; at += THREADS * run) {
-    int column = at >> tiles.height_log2, row = at & ((1 << tiles.height_log2) - 1);
-    if (row >= height) continue;
-    char* dst = starts[height + column] + row * row_axes->byte_strides[DST];
-    Unit unit = {{dst, nullptr, task.data[SCALE], task.data[SHIFT]}, min(run, height - row)};
-    Action action;
-    action.load(task, unit);
-    action.store(task, unit, load_run(tile.at(row, column), tile.size, tile.size, unit.count));
-  }
+  TileWriter<Action> writer = {tile, task, row_axes->byte_strides[DST]};
+  with_unit(task.sizes[SRC], 1 << tiles.store_log2, writer);
 }

@@ -171,6 +171,7 @@ struct Unit {
 // thread can have several units on their way from memory at once.
 struct Copy {
   static constexpr int operands = 2, in_flight = 4;
+  static constexpr bool keeps_bits = true;
   __device__ void load(const Task&, const Unit&) {}
   __device__ void store(const Task& task, const Unit& unit, uint4 src) {
     store_run(unit.data[DST], axes_of(task)->byte_strides[DST], task.sizes[DST], unit.count, src);
@@ -179,6 +180,7 @@ struct Copy {
 
 struct Convert {
   static constexpr int operands = OPERANDS, in_flight = 2;
+  static constexpr bool keeps_bits = false;
   uint4 dst = {};
   __device__ void load(const Task& task, const Unit& unit) {
     if (task.action != ASSIGN) dst = load_operand(task, DST, unit.data[DST], unit.count);

@@ -54,6 +54,10 @@ def test_pinned_memory_is_bounded_and_reused():
     ("shape", "axes", "dtype"),
     [
         ((700, 900), (1, 0), "f4"),
+        ((202, 298), (1, 0), "f4"),
+        ((201, 299), (1, 0), "f4"),
+        ((200, 264), (1, 0), "f2"),
+        ((208, 272), (1, 0), "u1"),
         ((1031, 517), (1, 0), "u1"),
         ((3, 40, 41, 43), (0, 2, 3, 1), "f2"),
         ((5, 100, 100, 3), (0, 3, 1, 2), "u1"),
@@ -63,6 +67,18 @@ def test_pinned_memory_is_bounded_and_reused():
 def test_permutations_of_many_tiles(shape, axes, dtype):
     view = any_bits(shape, dtype).transpose(axes)
     assert download(tm.assign(gpu.Mirror(view))).tobytes() == view.tobytes()
+
+
+@pytest.mark.parametrize("narrow", ["bfloat16", "float16"])
+@pytest.mark.parametrize("step", [1, -1], ids=["widening", "narrowing"])
+@pytest.mark.parametrize(("dst_start", "src_start"), [(0, 0), (1, 1), (0, 3)])
+def test_contiguous_casts_of_many_blocks(narrow, step, dst_start, src_start):
+    source, target = (narrow, "float32")[::step]
+    src = any_bits(20_003, source)[src_start:][:20_000]
+    dst = np.zeros(20_001, target)[dst_start:][:20_000]
+    for options in ({}, {"scale": 2.0}):
+        expected = tm.copy_to(dst.copy(), src, **options)
+        assert_same(download(tm.copy_to(gpu.Mirror(dst), gpu.Mirror(src), **options)), expected)
 
 
 def test_a_move_long_enough_for_blocks_to_make_several_passes():
