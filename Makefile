@@ -23,6 +23,7 @@ standin: $(VENV)/.group-build $(VENV)/.group-cuda-tools
 GPU_CHECK := PYTHONPATH=$(CURDIR)/pkg:$(CURDIR)/build/gpu-site:$$PYTHONPATH TENSORMOVE_TEST_GPU=real
 GPU_TESTS := $(wildcard tests/test_gpu_*.py) \
 	$(patsubst %,tests/test_%.py,aliasing conversions elementwise indexing joins padding sparse trees)
+gpu-check: PATH := $(subst $(CURDIR)/$(BIN):,,$(PATH))
 gpu-check:
 	$(if $(WHEELS),$(PYTHON) -m pip install -qU --no-index --no-deps -t build/gpu-site $(WHEELS)/*.whl)
 	$(GPU_CHECK) $(PYTHON) setup.py -q build_ext --inplace
