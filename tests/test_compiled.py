@@ -37,6 +37,7 @@ IN_ONE_GRAPH = {
     ),
     "tensor_move": lambda x, y, at, ids: tm.tensor_move(x, dtype="float16", device="cpu"),
     "take": lambda x, y, at, ids: [tm.take([x, y], at), tm.take(x, [1, 1], scale=y[0].detach())],
+    "take unchecked": lambda x, y, at, ids: tm.take(x, at, validate=False, stream=None),
     "take on two axes": lambda x, y, at, ids: tm.take(x, (at[:, None], at % 2)),
     "take by ragged ids": lambda x, y, at, ids: tm.take({"x": x, "y": y}, ids),
     "concat": lambda x, y, at, ids: tm.concat([(x, at), (y, at), (x, at)]),
@@ -85,6 +86,17 @@ def test_methods_and_the_other_operators():
             each(x, lengths, torch.ones(3, 2, dtype=x.dtype)) for each in (function, compiled)
         )
         torch.testing.assert_close(ours, theirs)
+
+
+def test_one_compiled_function_tells_the_operators_apart():
+    compiled = torch.compile(lambda join, x: join([x, x]), backend="aot_eager", fullgraph=True)
+    assert [compiled(join, torch.ones(3)).shape for join in (tm.stack, tm.concat)] == [(2, 3), (6,)]
+
+
+def test_a_call_on_another_stream_stays_out_of_the_graph():
+    counter = CompileCounterWithBackend("aot_eager")
+    compiled = torch.compile(lambda x: tm.assign(x.sin(), stream=64).cos(), backend=counter)
+    assert torch.equal(compiled(torch.zeros(1)), torch.ones(1)) and counter.frame_count == 2
 
 
 def test_a_bad_index_is_refused_by_a_compiled_graph():

@@ -1,6 +1,9 @@
 """Gradients of the differentiable operators, against finite differences."""
 
 import gc
+import inspect
+import pickle
+import pydoc
 import warnings
 import weakref
 from collections import namedtuple
@@ -14,6 +17,10 @@ from torch.nn.functional import embedding_bag
 
 import tensormove as tm
 from tensormove._native.read.trees import TreeLayout
+from tensormove.devices import chosen_stream
+from tensormove.gradients import transposes
+
+from .support import run_python
 
 Pair = namedtuple("Pair", "first second")
 IDS = [[4, 1, 1], [], [0, 4]]
@@ -128,6 +135,12 @@ CALLS = {
     "unpad": lambda x, y, z: tm.unpad(x, [2, 0, 1, 1, 2]),
     "unpad from the left": lambda x, y, z: tm.unpad(x, [3, 1], side="left", time_major=True),
     "unpad by a method": lambda x, y, z: tm.pad([x, y]).unpad(),
+    "with a GPU's options": lambda x, y, z: [
+        tm.take([x, ragged(x)], [2, 2], validate=False, stream=0),
+        tm.lookup(tm.assign(x, stream=None), IDS, validate=False, stream=0),
+        tm.split(rows(x), sizes=[4, 5], stream=0, dtype="complex128"),
+        tm.pad([x, y], stream=0),
+    ],
     # `gradcheck` wants dense gradients, which an operator before `lookup` makes of them.
     "lookup": lambda x, y, z: tm.lookup(tm.tensor_move(x), IDS),
     "lookup means": lambda x, y, z: tm.lookup(tm.assign(x), tm.pack(IDS), reduce="mean"),
@@ -312,3 +325,34 @@ def test_checkpointing_recomputes_the_same_gradient():
     x = random(5, 2)
     checkpointed = torch.utils.checkpoint.checkpoint(function, x, use_reentrant=False)
     assert torch.equal(*(torch.autograd.grad(loss, x)[0] for loss in (checkpointed, function(x))))
+
+
+def test_indices_are_kept_on_the_calls_stream(monkeypatch):
+    streams, keep = [], transposes._kept
+    monkeypatch.setattr(
+        transposes, "_kept", lambda *args: streams.append(chosen_stream.get()) or keep(*args)
+    )
+    tm.take(random(3), [1], stream=64)
+    tm.take(random(3), [1])
+    assert streams == [64, 0]
+
+
+@pytest.mark.parametrize("name", [name for name in tm.ops() if name in tm.__all__])
+def test_an_operator_passes_for_a_function(name):
+    operator = getattr(tm, name)
+    assert inspect.isroutine(operator) and operator.__name__ == name
+    assert "stream" in inspect.signature(operator).parameters
+    assert "stream=None" in pydoc.render_doc(operator) and operator.__doc__
+    assert pickle.loads(pickle.dumps(operator)) is weakref.ref(operator)() is operator
+    with pytest.raises(TypeError, match=rf"{name}\(\) takes"):
+        operator.__call__()
+
+
+def test_importing_the_package_loads_no_framework():
+    script = """
+        import sys, tensormove as tm
+        tm.take(tm.pad([[1]]).data, [0])
+        heavy = {"torch", "jax", "paddle", "scipy", "cupy", "pycuda", "multiprocessing"}
+        print(heavy.intersection(sys.modules))
+    """
+    assert run_python(script) == "set()"

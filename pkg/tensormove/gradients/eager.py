@@ -8,10 +8,11 @@ import torch
 from .._native.ops.copies import assign
 from .._native.ops.gathering import take
 from .._native.read.trees import TreeLayout
+from ..devices import chosen_stream, stream_handle
 from ..dtypes import is_inexact
 from ..errors import GradientError
-from ..registry.describing import is_plain
 from ..frameworks.foreign import own_kind
+from ..registry.describing import is_plain
 from ..values.arrays import Array, layout
 from ..values.structured import Structured
 from . import transposes
@@ -76,7 +77,7 @@ def operand(value: Any) -> Any:
     return array if torch.is_tensor(array) else assign(array, framework="torch")
 
 
-def _move(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _move(operator: Operator, *args: Any, **kwargs: Any) -> Any:
     with torch.no_grad():
         result = operator(*args, **kwargs)
     tree = layout_of(result, number_lists_are_leaves=False)
@@ -141,11 +142,14 @@ def _with_own_kinds(operator: Operator, value: Any) -> Any:
     return tree.rebuild(map(own_kind, leaves))
 
 
-def call_with_gradients(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_with_gradients(operator: Operator, args: list[Any], kwargs: dict[str, Any]) -> Any:
     if kwargs.get("out") is not None:
         raise _refusal(operator, "which out= cannot carry")
-    value = args[0] if args else kwargs.pop(operator.__code__.co_varnames[0])
-    args = (_with_own_kinds(operator, value), *args[1:])
-    if operator.__name__ == "split":
-        return _split(operator, *args, **kwargs)
-    return _move(operator, args, kwargs)
+    run = _split if operator.__name__ == "split" else _move
+    # The indices that are kept for the backward pass must be read on the call's stream too.
+    stream = kwargs.get("stream")
+    token = chosen_stream.set(chosen_stream.get() if stream is None else stream_handle(stream))
+    try:
+        return run(operator, _with_own_kinds(operator, args[0]), *args[1:], **kwargs)
+    finally:
+        chosen_stream.reset(token)

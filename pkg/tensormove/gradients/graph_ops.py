@@ -33,7 +33,7 @@ LEADING = {
     "pad": ("x", "value"),
     "lookup": ("table", "ids"),
 }
-# Arguments that only say where and when a call runs, which no rule needs.
+# Arguments that only say where and how a call runs, which no rule needs.
 _PLACEMENT = ("device", "stream", "validate")
 _parsed = functools.lru_cache(1024)(json.loads)
 

@@ -61,6 +61,8 @@ def _has_graph_form(name: str, data: Any, options: dict[str, Any]) -> bool:
     others = [value for key, value in options.items() if key not in ("index", "ids")]
     if (
         options.get("out") is not None
+        # A graph knows nothing of another stream, and would reuse memory that is busy there.
+        or options.get("stream") is not None
         or options.get("keep_ties")
         or options.get("framework") not in (None, "torch")
         or any([_has_gradient(value) for value in others])
@@ -137,6 +139,9 @@ def trace(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return _split(args[0], **options)
     tensors: list[Any] = []
     recipe = _encoded({LEADING[name][0]: args[0], **options}, tensors)
+    # A node's results are all on one device.
+    if options.get("device") is None and any([x.device != tensors[0].device for x in tensors]):
+        return _run_eagerly(name, args, kwargs)
     outputs = iter(add_node(name, recipe, tensors))
     if name == "pad":
         settings = (options.get("side", "right"), bool(options.get("time_major")))
