@@ -1,5 +1,6 @@
 """PyTorch's data loaders."""
 
+import copy
 import functools
 import multiprocessing
 import os
@@ -66,6 +67,23 @@ def test_a_large_batch_reaches_the_parent_without_a_copy():
     loader = DataLoader([[1] * 50_000] * 2, 1, num_workers=1, collate_fn=collate_and_keep)
     first, second = loader
     assert first.data[0, :2].tolist() == [-7, 1] and second.data[0, :2].tolist() == [1, 1]
+
+
+def results_of_every_form(samples):
+    ragged = tm.pack(samples, framework="torch")
+    turned = tm.assign(torch.arange(6).view(2, 3), dtype="bfloat16", casting="unsafe").t_()
+    learnt = tm.assign(torch.ones(1)).requires_grad_()
+    others = [tm.assign(torch.tensor(True)), tm.assign(torch.ones(0, 2)), torch.ones(1)]
+    return [copy.copy(ragged), copy.deepcopy(ragged)], [turned, turned, learnt, *others]
+
+
+def test_small_results_take_the_pipe_and_arrive_as_they_were():
+    loader = DataLoader([[1], [2, 3]], 2, num_workers=1, collate_fn=results_of_every_form)
+    ((batches, tensors),) = loader
+    assert [batch.tolist() for batch in batches] == [[[1], [2, 3]]] * 2
+    torch.testing.assert_close(tensors, results_of_every_form([[1]])[1], rtol=0, atol=0)
+    assert tensors[0] is tensors[1] and tensors[2].requires_grad
+    assert not tensors[0].is_shared() and tensors[-1].is_shared()
 
 
 def test_the_pinning_thread_pins_every_array(monkeypatch):
@@ -140,14 +158,14 @@ def write_sevens(*values):
 
 def test_a_spawned_process_writes_to_views_of_shared_arrays():
     corpus = tm.LoDTensor(np.zeros((1 << 18, 2)), [1, 2, (1 << 18) - 3]).share_memory()
-    tensor = tm.Tensor(np.zeros(1 << 18)).share_memory()
+    tensor = tm.Tensor(np.zeros(4)).share_memory()
     process = multiprocessing.get_context("spawn").Process(
         target=write_sevens, args=(corpus[1:2], tensor[::-2])
     )
     process.start()
     process.join()
     assert corpus.data[:4].tolist() == [[0, 0], [7, 7], [7, 7], [0, 0]]
-    assert tensor.numpy()[:4].tolist() == [0, 7, 0, 7]
+    assert tensor.numpy().tolist() == [0, 7, 0, 7]
     # Any other pickle holds the data itself.
     copied = pickle.loads(pickle.dumps(corpus))
     assert not np.shares_memory(copied.data, corpus.data) and copied.data[1, 0] == 7

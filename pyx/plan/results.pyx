@@ -134,7 +134,7 @@ cdef object allocate(Call call, View* view):
             call.shares_results = loader_worker() is not None
         if call.shares_results:
             shape = as_tuple(view.shape, view.ndim)
-            array = adapter("torch").shared_empty(shape, numpy_dtype(view.dtype))
+            array = adapter("torch_workers").shared_empty(shape, numpy_dtype(view.dtype))
             read_array(call, array, view)
             return array
     table_of(view.home)

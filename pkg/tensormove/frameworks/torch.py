@@ -11,7 +11,6 @@ import torch
 from .._native.ops.copies import tensor_move
 from .._native.plan.results import view_as
 from ..dtypes import DType
-from ..values.arrays import as_numpy
 from ..values.ragged import LoDTensor
 from ..values.sparse import SelectedRows, SparseMatrix
 
@@ -99,13 +98,6 @@ def gpu_empty(shape: tuple[int, ...], dtype: DType, ordinal: int) -> Any:
     return torch.empty(shape, dtype=to_dtype(dtype), device=ordinal)
 
 
-def shared_empty(shape: tuple[int, ...], dtype: DType) -> Any:
-    """A tensor that reaches the data loader's parent process without another copy."""
-    layout = torch.empty(shape, dtype=to_dtype(dtype), device="meta")
-    storage = torch.UntypedStorage._new_shared(layout.nbytes)
-    return torch.empty(0, dtype=layout.dtype, device="cpu").set_(storage, 0, shape, layout.stride())
-
-
 def _wrap_rows(tensor: Any) -> SelectedRows:
     if tensor.sparse_dim() != 1:
         raise TypeError(
@@ -177,8 +169,7 @@ def from_ragged(ragged: LoDTensor) -> Any:
 
 def from_rows(rows: SelectedRows) -> Any:
     rows = SelectedRows(rows.rows, _as_tensor(rows.value), rows.height)
-    numbers = as_numpy(rows.rows)
-    is_merged = bool((numbers[1:] > numbers[:-1]).all())
+    is_merged = rows._is_merged()
     return torch.sparse_coo_tensor(
         rows.rows[None], rows.value, rows.shape, is_coalesced=is_merged, check_invariants=False
     )

@@ -10,10 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._native.ops.copies import tensor_move
-from .sharing import is_loader_worker, is_spawning, place_in_block
-
-# Up to this size, a copy through a loader's pipe is quicker than passing a storage's descriptor.
-_LARGEST_PIPED_NBYTES = 256 << 10
+from .sharing import is_spawning, place_in_block
 
 
 @dataclass
@@ -49,20 +46,11 @@ def _for_spawning(argument: Any) -> Any:
     return argument if place is None else _Call(np.ndarray, place)
 
 
-def _from_loader_worker(argument: Any) -> Any:
-    if type(argument) is list:
-        return list(map(_from_loader_worker, argument))
-    is_small = getattr(argument, "is_cpu", False) and argument.nbytes <= _LARGEST_PIPED_NBYTES
-    return _portable(argument) if is_small else argument
-
-
 def out_of_band(reduced: tuple[Any, ...], protocol: Any) -> tuple[Any, ...]:
     """Adapts the result of a value's `__reduce__` to a protocol."""
     constructor, arguments, *state = reduced
     if is_spawning():
         arguments = tuple(map(_for_spawning, arguments))
-    elif is_loader_worker():
-        arguments = tuple(map(_from_loader_worker, arguments))
     elif protocol >= 5:
         arguments = tuple(map(_portable, arguments))
     return constructor, arguments, *state

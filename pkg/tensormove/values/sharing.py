@@ -8,9 +8,6 @@ from typing import Any
 
 import numpy as np
 
-# A block that can reach a spawned process costs two file descriptors, so small ones are copied.
-_SMALLEST_PASSED_NBYTES = 1 << 20
-
 
 class _Block(mmap.mmap):
     """A mapping that pickles as its file, while a process is being spawned."""
@@ -40,10 +37,8 @@ def _received(duplicate: Any) -> _Block:
 
 
 def shared_block(nbytes: int) -> mmap.mmap:
-    if nbytes < _SMALLEST_PASSED_NBYTES:
-        return mmap.mmap(-1, max(nbytes, 1))
     descriptor = os.memfd_create("tensormove")
-    os.ftruncate(descriptor, nbytes)
+    os.ftruncate(descriptor, max(nbytes, 1))
     return _mapped(descriptor)
 
 
@@ -51,11 +46,6 @@ def is_spawning() -> bool:
     """Whether this thread is pickling what a new process starts with."""
     context = sys.modules.get("multiprocessing.context")
     return context is not None and context.get_spawning_popen() is not None
-
-
-def is_loader_worker() -> bool:
-    loaders = sys.modules.get("torch.utils.data")
-    return loaders is not None and loaders.get_worker_info() is not None
 
 
 def place_in_block(array: Any) -> tuple[Any, ...] | None:

@@ -34,7 +34,9 @@ class SelectedRows(Structured):
         value = as_array(value)
         found = layout(value, "SelectedRows", "value")
         height = _extent(height, "SelectedRows: height")
-        rows = IndexReader("SelectedRows", found.framework, found.device).indices(rows, "rows", height)
+        rows = IndexReader("SelectedRows", found.framework, found.device).indices(
+            rows, "rows", height
+        )
         if found.shape[:1] != (len(rows),):
             raise ValueError(
                 f"SelectedRows: value: expected {len(rows)} rows, got shape {found.shape}"
@@ -60,6 +62,10 @@ class SelectedRows(Structured):
     def to_torch(self) -> Any:
         """A sparse COO tensor over the same values, marked coalesced if the rows are merged."""
         return adapter("torch").from_rows(self)
+
+    def _is_merged(self) -> bool:
+        numbers = as_numpy(self.rows)
+        return bool((numbers[1:] > numbers[:-1]).all())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.rows, self.value, self.height)
