@@ -14,6 +14,7 @@ import torch
 import tensormove as tm
 from tensormove.frameworks import torch_streams
 
+from . import gpu
 from .support import run_python
 
 PATIENCE = 30
@@ -144,22 +145,45 @@ def test_bad_arguments_are_refused_at_once():
         tm.prefetch(5)
 
 
-def test_the_order_of_stream_calls_around_an_upload(monkeypatch):
-    """With stand-ins for CUDA's streams, so it shows what is asked of torch and no more."""
+@pytest.mark.gpu
+def test_batches_arrive_on_the_gpu():
+    gpu.driver()
+
+    def batches():
+        buffer = np.zeros(3)
+        for at in range(9):
+            buffer[:] = at
+            yield {"x": buffer, "ids": tm.pack([[at], []]), "name": str(at)}
+
+    found = list(tm.prefetch(batches(), "cuda"))
+    assert {each[key].device for each in found for key in ("x", "ids")} == {"cuda:0"}
+    assert [
+        (gpu.download(each["x"]).tolist(), each["ids"].tolist(), each["name"]) for each in found
+    ] == [([at] * 3, [[at], []], str(at)) for at in range(9)]
+
+
+@pytest.mark.parametrize("is_on_gpu", [False, pytest.param(True, marks=pytest.mark.gpu)])
+def test_the_order_of_stream_calls_around_an_upload(is_on_gpu, monkeypatch):
+    """With stand-ins for torch's streams, so it shows what is asked of torch and no more."""
+    x = gpu.Mirror(np.ones(1)) if is_on_gpu else np.ones(1)
     log = mock.MagicMock()
-    log.side.device = "cpu"
     monkeypatch.setattr(torch.cuda, "Stream", lambda device: log.side)
     monkeypatch.setattr(torch.cuda, "current_stream", lambda device: log.current)
     monkeypatch.setattr(torch.cuda, "stream", log.enter)
     monkeypatch.setattr(torch.Tensor, "record_stream", lambda x, stream: stream.hold(x.tolist()))
-    batch = {"ids": tm.pack([[5]], framework="torch"), "x": np.ones(1), "name": "a"}
+    batch = {"ids": tm.pack([[5]], framework="torch"), "x": x, "name": "a"}
 
-    deliver = torch_streams.SideStream("cuda").upload(batch)
-    assert [call.args for call in log.enter.call_args_list] == [(log.side,), (log.current,)]
-    assert not log.current.wait_event.called
+    deliver = torch_streams.SideStream("cpu").upload(batch)
+    assert [name for name, *_ in log.mock_calls] == [
+        *["side.wait_stream"] * is_on_gpu,
+        "enter",
+        "enter().__enter__",
+        "enter().__exit__",
+        "side.record_event",
+    ]
+    log.enter.assert_called_once_with(log.side)
     uploaded = deliver()
-    events = [log.side.record_event(), log.current.record_event()]
-    assert [call.args[0] for call in log.current.wait_event.call_args_list] == events
+    log.current.wait_event.assert_called_once_with(log.side.record_event())
     assert [call.args[0] for call in log.current.hold.call_args_list] == [[5], [0, 1]]
     assert (uploaded["ids"].tolist(), uploaded["x"].tolist(), uploaded["name"]) == ([[5]], [1], "a")
-    assert uploaded["x"] is not batch["x"]
+    assert uploaded["x"] is not x

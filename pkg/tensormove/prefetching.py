@@ -12,7 +12,6 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from ._native.ops.copies import assign
-from .devices import device_name
 from .frameworks import adapter
 
 # Runs in the consumer's thread, and gives a batch or raises.
@@ -25,9 +24,8 @@ def _preparation(device: object) -> Callable[[Any], Delivery]:
     if device is None:
         return lambda batch: lambda: batch
     try:
-        name = device_name(device)
-        # So that a missing device is refused here and now.
-        assign(np.empty(0), device=name)
+        # A missing device is refused here and now, and "cuda" is the caller's, not the thread's.
+        name = assign(np.empty(1), device=device, framework="tensormove").device
     except (ValueError, RuntimeError) as error:
         raise type(error)(f"prefetch: {str(error).removeprefix('assign: ')}") from None
     if name.startswith("cuda") and "torch" in sys.modules and adapter("torch_streams").has_cuda():

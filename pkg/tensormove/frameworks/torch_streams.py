@@ -8,48 +8,37 @@ import torch
 from .._native.ops.copies import assign
 from .._native.read.trees import TreeLayout
 from ..registry.describing import is_plain
+from ..values.arrays import Array, layout
 from ..values.structured import arrays_of
+from .foreign import own_kind
 
 has_cuda = torch.cuda.is_available
 
 
-def _is_torch_on_host(leaf: Any) -> bool:
-    last = arrays_of(leaf)[-1]
-    return isinstance(last, torch.Tensor) and not last.is_cuda
+def _arrays_in(leaves: list[Any]) -> list[Array]:
+    return [array for leaf in leaves for array in arrays_of(own_kind(leaf)) if not is_plain(array)]
 
 
 class SideStream:
     def __init__(self, device: str) -> None:
-        # The current device belongs to the thread, so "cuda" is settled in the consumer's.
-        self._stream = torch.cuda.Stream(device)
-        self._device = str(self._stream.device)
+        self._device, self._stream = device, torch.cuda.Stream(device)
 
     def upload(self, batch: Any) -> Callable[[], Any]:
         """Starts the copies, and returns what makes them safe to use in the consumer's thread."""
         tree = TreeLayout(batch, "prefetch", "batch")
-        leaves = tree.leaves()
-        events = []
-        # Only torch's allocator can be told that memory changes streams, and a source on a GPU may
-        # still be being written on this thread's own stream. So other leaves stay on that one.
-        aside = [at for at, leaf in enumerate(leaves) if _is_torch_on_host(leaf)]
-        others = [at for at, leaf in enumerate(leaves) if at not in aside and not is_plain(leaf)]
-        own_stream = torch.cuda.current_stream(self._device)
-        for stream, places in ((self._stream, aside), (own_stream, others)):
-            if places:
-                with torch.cuda.stream(stream):
-                    copies = assign([leaves[at] for at in places], device=self._device)
-                events.append(stream.record_event())
-                for at, copy in zip(places, copies, strict=True):
-                    leaves[at] = copy
-        uploaded = tree.rebuild(leaves)
+        # A source on the GPU may still be being written. Otherwise this would wait for the model.
+        if any(layout(array, "prefetch").device != "cpu" for array in _arrays_in(tree.leaves())):
+            self._stream.wait_stream(torch.cuda.current_stream(self._device))
+        with torch.cuda.stream(self._stream):
+            copies = assign(tree.leaves(), device=self._device)
+        uploaded, event = tree.rebuild(copies), self._stream.record_event()
 
         def deliver() -> Any:
             consumer = torch.cuda.current_stream(self._device)
-            for event in events:
-                consumer.wait_event(event)
-            for array in (array for leaf in leaves for array in arrays_of(leaf)):
-                if isinstance(array, torch.Tensor):
-                    array.record_stream(consumer)
+            consumer.wait_event(event)
+            # Our own memory follows the streams that use it; torch's allocator must be told.
+            for array in filter(torch.is_tensor, _arrays_in(copies)):
+                array.record_stream(consumer)
             return uploaded
 
         return deliver
