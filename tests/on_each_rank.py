@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import gc
 import sys
 import traceback
 from pathlib import Path
@@ -15,35 +16,33 @@ import torch
 import torch.distributed as dist
 
 import tensormove as tm
-from tensormove.distributed import all_gather, all_reduce, all_reduce_rows, broadcast, buckets, agreement, in_place, summing
+from tensormove.distributed import all_gather, all_reduce, all_reduce_rows, broadcast, buckets, wire
 from tensormove.dtypes import DTYPES
 
+from . import gpu
 from .support import assert_same
 
 RANKS = 3
 LARGE = buckets.LARGE_NBYTES // 4
-CHECKS = {}
+CHECKS = []
 
 
 def check(function):
-    CHECKS[function.__name__] = function
+    CHECKS.append(function.__name__)
     return function
 
 
 @contextlib.contextmanager
 def counting_collectives():
-    """Yields a list that gains the address of each message that is summed."""
-    addresses = []
-
-    def spy(messages, group):
-        addresses.extend(message.data_ptr() for message in messages)
-        summing.sum_over_ranks(messages, group)
-
-    with (
-        mock.patch.object(agreement, "sum_over_ranks", spy),
-        mock.patch.object(in_place, "sum_over_ranks", spy),
-    ):
-        yield addresses
+    """Yields a list that ends up with the name of each of torch's collectives that was called."""
+    names = []
+    with contextlib.ExitStack() as stack:
+        spies = {
+            name: stack.enter_context(mock.patch.object(dist, name, wraps=getattr(dist, name)))
+            for name in ("all_gather", "all_reduce", "all_to_all_single", "broadcast")
+        }
+        yield names
+    names += [name for name, spy in spies.items() for _ in range(spy.call_count)]
 
 
 def assert_the_group_still_works(rank):
@@ -110,19 +109,19 @@ def a_steady_loop_takes_one_collective_and_reuses_its_bucket(rank):
     with torch.inference_mode():
         step()
     step()
-    with counting_collectives() as addresses:
+    with counting_collectives() as names, mock.patch.object(buckets, "new_buffer") as allocator:
         assert step() == step() == ([3] * 5, 3)
-    assert len(addresses) == 4 and addresses[:2] == addresses[2:]
+    assert len(names) == 4 and not allocator.called
 
 
 @check
 def many_arrays_fill_a_few_buckets(rank):
     tree = [torch.full((LARGE // 2,), float(rank + at)) for at in range(20)]
     for _ in range(3):
-        with counting_collectives() as addresses:
+        with counting_collectives() as names:
             results = all_reduce(tm.assign(tree))
         assert all((leaf == 3 + 3 * at).all() for at, leaf in enumerate(results))
-    assert len(addresses) == 3
+    assert len(names) == 3
 
 
 @check
@@ -267,6 +266,33 @@ def all_reduce_rows_merges_every_ranks_rows(rank):
 
 
 @check
+def rows_of_changing_sizes_travel_with_the_check_when_they_fit(rank):
+    def step(count):
+        rows = np.arange(count * rank)
+        with counting_collectives() as names:
+            total = all_reduce_rows(tm.SelectedRows(rows, rows * 1.0, 10**6))
+        expected = np.arange(2.0 * count)
+        expected[:count] *= 2
+        assert_same(total.value, expected)
+        return len(names)
+
+    counts = [1000, 1010, 0, 990, 5000, 10**5, 10**5, 100]
+    assert list(map(step, counts)) == [4, 1, 1, 1, 4, 4, 4, 1]
+    with pytest.raises(TypeError, match="expected SelectedRows"):
+        all_reduce_rows(tm.SelectedRows([0], [1.0], 1) if rank else None)
+    assert step(100) == 1
+
+
+@check
+def many_ranks_take_the_plain_collectives(rank):
+    with mock.patch.object(wire, "_MOST_RANKS_AT_ONCE", 2), counting_collectives() as names:
+        for _ in range(3):
+            assert all_reduce(np.array([rank]), "mean").tolist() == [1]
+            assert all_gather(np.full(rank, rank)).tolist() == [1, 2, 2]
+    assert "all_to_all_single" not in names
+
+
+@check
 def a_subgroup_leaves_the_other_ranks_out(rank):
     group = dist.new_group([1, 2])
     if rank == 0:
@@ -284,18 +310,36 @@ def changing_trees_leave_a_bounded_number_of_buckets(rank):
     def in_use_after(sizes):
         for size in sizes:
             assert all_reduce(np.ones(size, "f4"))[0] == 3
+        gc.collect()
         return tm.memory_stats()["in_use"]
 
     assert in_use_after(range(990, 1000)) == in_use_after(range(920, 1000))
 
 
-def main(folder):
+def values_on_a_gpu_travel_through_the_host(rank):
+    def on_gpu(value):
+        return tm.assign(value, device="cuda:0")
+
+    gpu.driver()
+    for _ in range(3):
+        tree = [on_gpu(np.full(2, 3.0 * rank)), np.full(1, 3 * rank), on_gpu(np.full(LARGE, rank))]
+        all_reduce(tree, "mean")
+        assert [set(gpu.download(leaf)) for leaf in tree] == [{3}, {3}, {1}]
+        assert gpu.download(broadcast(on_gpu(np.array([rank])), 2)).tolist() == [2]
+        gathered = all_gather(on_gpu(tm.LoDTensor(np.full(rank, rank), [rank])))
+        assert (gathered.device, gathered.tolist()) == ("cuda:0", [[], [1], [2, 2]])
+        total = all_reduce_rows(on_gpu(tm.SelectedRows([4, 1][:rank], np.ones(rank), 5)))
+        assert total.device == "cuda:0"
+        assert gpu.download(tm.to_dense(total)).tolist() == [0, 1, 0, 0, 2]
+
+
+def main(folder, *names):
     # A hang becomes a failure of its check.
     dist.init_process_group("gloo", timeout=datetime.timedelta(seconds=60))
     rank = dist.get_rank()
-    for name, function in CHECKS.items():
+    for name in names or CHECKS:
         try:
-            function(rank)
+            globals()[name](rank)
             outcome = "passed"
         except BaseException:
             outcome = traceback.format_exc()
@@ -306,4 +350,4 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -1,4 +1,4 @@
-"""The training loops in docs/examples, run small. Each compares its losses with the plain loop's."""
+"""The training loops in docs/examples, run small. Each checks its losses against a plain loop."""
 
 import gc
 import re

@@ -27,7 +27,9 @@ def tree_contenders(rank, shapes):
     originals = [as_torch(random(shape, seed=rank)) for shape in shapes]
     tree = tm.assign(originals)
     flat = torch.empty(sum(leaf.numel() for leaf in tree))
-    views = [x.view_as(leaf) for x, leaf in zip(flat.split([x.numel() for x in tree]), tree, strict=True)]
+    views = [
+        x.view_as(leaf) for x, leaf in zip(flat.split([x.numel() for x in tree]), tree, strict=True)
+    ]
 
     def through_one_buffer():
         torch._foreach_copy_(views, tree)
@@ -129,7 +131,9 @@ class Ranks:
         context, folder = multiprocessing.get_context("spawn"), tempfile.TemporaryDirectory()
         self.connections, theirs = zip(*(context.Pipe() for _ in range(RANKS)), strict=True)
         processes = [
-            context.Process(target=serve, args=(rank, folder.name, end, make_contenders, arguments), daemon=True)
+            context.Process(
+                target=serve, args=(rank, folder.name, end, make_contenders, arguments), daemon=True
+            )
             for rank, end in enumerate(theirs)
         ]
         for process, end in zip(processes, theirs, strict=True):

@@ -27,7 +27,14 @@ def with_fused_table(example):
         def __init__(self, sizes, data):
             super().__init__(sizes, data)
             self.fused = tables.SplitTableBatchedEmbeddingBagsCodegen(
-                [(sizes.items, sizes.width, tables.EmbeddingLocation.HOST, tables.ComputeDevice.CPU)],
+                [
+                    (
+                        sizes.items,
+                        sizes.width,
+                        tables.EmbeddingLocation.HOST,
+                        tables.ComputeDevice.CPU,
+                    )
+                ],
                 optimizer=tables.OptimType.EXACT_ADAGRAD,
                 learning_rate=example["LEARNING_RATE"],
                 eps=example["EPSILON"],
@@ -57,11 +64,16 @@ def recommender(peer, ours="WithRowUpdate"):
         trainer, batches = kind(sizes, data), example["batches_of_users"](sizes)
         return lambda: trainer.step(next(batches))
 
-    steps = stepper(example[ours]), stepper(example["Stock"] if peer == "stock" else with_fused_table(example))
+    steps = (
+        stepper(example[ours]),
+        stepper(example["Stock"] if peer == "stock" else with_fused_table(example)),
+    )
     # The harness compares one more step.
     np.testing.assert_allclose(*([step() for _ in range(STEPS_COMPARED)] for step in steps), 1e-3)
     name = "EmbeddingBag + Adagrad" if peer == "stock" else "FBGEMM's fused table"
-    return Contest(lambda: np.array(steps[0]()), {name: lambda: np.array(steps[1]())}, tolerance=1e-3)
+    return Contest(
+        lambda: np.array(steps[0]()), {name: lambda: np.array(steps[1]())}, tolerance=1e-3
+    )
 
 
 def pad_tensors(samples):
@@ -99,7 +111,11 @@ def token_loader(batch, workers, has_best_peer=True, is_torch=True):
 
     def epoch(collate_fn, tensor_of):
         loader = DataLoader(
-            samples, batch, collate_fn=collate_fn, num_workers=workers, persistent_workers=workers > 0
+            samples,
+            batch,
+            collate_fn=collate_fn,
+            num_workers=workers,
+            persistent_workers=workers > 0,
         )
 
         def run():

@@ -60,7 +60,11 @@ class Stock:
         self.histories, self.labels = data
         self.table = nn.Parameter(torch.randn(sizes.items, sizes.width).mul_(0.1))
         self.mlp = nn.Sequential(
-            nn.Linear(sizes.width, 256), nn.ReLU(), nn.Linear(256, 128), nn.ReLU(), nn.Linear(128, 1)
+            nn.Linear(sizes.width, 256),
+            nn.ReLU(),
+            nn.Linear(256, 128),
+            nn.ReLU(),
+            nn.Linear(128, 1),
         )
         self.table_optimizer = adagrad([self.table])
         self.mlp_optimizer = adagrad(self.mlp.parameters())
@@ -162,7 +166,9 @@ def main():
         dist.init_process_group("gloo")
 
     expected = None
-    for kind in (Stock, OnSeveralProcesses) if is_distributed else (Stock, WithLookup, WithRowUpdate):
+    for kind in (
+        (Stock, OnSeveralProcesses) if is_distributed else (Stock, WithLookup, WithRowUpdate)
+    ):
         losses, seconds = train(kind(sizes, data), sizes, arguments.steps)
         expected = expected or losses
         np.testing.assert_allclose(losses, expected, rtol=1e-3)

@@ -9,14 +9,18 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 import torch.distributed as dist
 
-from .summing import sum_over_ranks
+from ..values.arrays import Array
+from .wire import gather_evenly, wire_device
 
 # What the ranks must have in common, as lines of text that can be shown when they do not.
 Description: TypeAlias = Sequence[str]
-REFUSALS = (TypeError, ValueError, IndexError, OverflowError, MemoryError)
+REFUSALS = (TypeError, ValueError, IndexError, OverflowError, MemoryError, RuntimeError)
+# Three words, and a gap that keeps what follows aligned.
+_HEADER_NBYTES = 64
 
 
 def member_group(operator: str, group: Any) -> Any:
@@ -25,13 +29,6 @@ def member_group(operator: str, group: Any) -> Any:
     if dist.get_rank(group) < 0:
         raise ValueError(f"{operator}: rank {dist.get_rank()} is not in the group")
     return dist.group.WORLD if group is None else group
-
-
-def wire_device(group: Any, device: str = "cpu") -> str:
-    """Where a group takes data that is on a device. NCCL takes none on the host."""
-    if device == "cpu" and dist.get_backend(group) == dist.Backend.NCCL:
-        return f"cuda:{torch.cuda.current_device()}"
-    return device
 
 
 def digest_of(description: Description) -> int:
@@ -62,16 +59,23 @@ def _disagreement(operator: str, group: Any, own: Description | Exception) -> Ex
     )
 
 
-def agree(operator: str, group: Any, own: Description | Exception, count: int = 0) -> list[int]:
-    """Raises on every rank unless all have one description. Returns each rank's `count`."""
-    is_refused = isinstance(own, Exception)
-    header = [is_refused, 0 if isinstance(own, Exception) else digest_of(own), count]
-    table = [[0] * len(header)] * group.size()
-    table[group.rank()] = header
-    # A sum of rows that are zero but for one rank's is an all-gather.
-    headers = torch.tensor(table, dtype=torch.int64, device=wire_device(group))
-    sum_over_ranks([headers.view(-1)], group)
-    refusals, digests, counts = zip(*headers.tolist(), strict=True)
+def agree(
+    operator: str, group: Any, own: Description | Exception, message: Array = None, room: int = 0
+) -> tuple[list[int], Array]:
+    """Raises on every rank unless all have one description.
+
+    Returns the size of each rank's `message` of bytes, and a row of `room` bytes for each, which
+    holds the message if it fits. All ranks give the same `room`.
+    """
+    size = 0 if message is None else len(message)
+    header = [1, 0, 0] if isinstance(own, Exception) else [0, digest_of(own), size]
+    words = np.zeros((_HEADER_NBYTES + room) // 8, np.int64)
+    words[:3] = header
+    envelope = torch.from_numpy(words.view(np.uint8)).to(wire_device(group))
+    if 0 < size <= room:
+        envelope[_HEADER_NBYTES : _HEADER_NBYTES + size] = message
+    received = gather_evenly(envelope, group)
+    refusals, digests, sizes = received.view(torch.int64)[:, :3].T.tolist()
     if any(refusals) or len(set(digests)) > 1:
         raise _disagreement(operator, group, own)
-    return list(counts)
+    return sizes, received[:, _HEADER_NBYTES:]

@@ -14,12 +14,13 @@ from .._native.plan.aliasing import note_write
 from .._native.read.trees import TreeLayout
 from ..dtypes import DType
 from ..frameworks import adapter
-from ..registry.describing import is_plain
 from ..frameworks.foreign import own_kind
+from ..registry.describing import is_plain
 from ..values.arrays import Array, layout
 from ..values.structured import Structured, arrays_of
-from .agreement import digest_of, wire_device
-from .leaves import by_path, device_of, new_buffer
+from .agreement import digest_of
+from .leaves import by_path, device_of
+from .wire import new_buffer, wire_device
 
 # An array of this size is a message of its own: a collective costs less than copying it twice.
 LARGE_NBYTES = 2 << 20

@@ -1,26 +1,29 @@
 """`all_gather` and `all_reduce_rows`: values whose sizes differ from rank to rank."""
 
 import math
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-import torch.distributed as dist
 
 import tensormove as tm
 
 from .._native.read.trees import TreeLayout
 from ..errors import GradientError
 from ..frameworks import adapter
-from ..registry.describing import is_plain
 from ..frameworks.foreign import own_kind
+from ..registry.describing import is_plain
 from ..values.arrays import Array, layout
 from ..values.structured import Structured, arrays_of
-from .agreement import REFUSALS, agree, member_group, wire_device
-from .leaves import by_path, device_of, new_buffer
+from .agreement import REFUSALS, agree, member_group
+from .leaves import by_path, device_of
+from .wire import MOST_NBYTES_AT_ONCE, gather_unevenly, new_buffer, wire_device
 
 _ALIGNMENT = 64
+# For each group, the size of a message that can travel with the check that the ranks agree.
+_rooms: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()
 
 
 class _Format(NamedTuple):
@@ -98,10 +101,19 @@ def _unpacked(message: Array, formats: list[_Format], models: list[Any]) -> list
     return leaves
 
 
+def _next_room(room: int, needed: int, group: Any) -> int:
+    """A little more than the largest recent message, unless that is too large to be worth it."""
+    wanted = needed + needed // 8
+    if wanted > MOST_NBYTES_AT_ONCE // 2 // group.size():
+        wanted = 0
+    return max(wanted + -wanted % _ALIGNMENT, room * 7 // 8 // _ALIGNMENT * _ALIGNMENT)
+
+
 def _exchange(
     operator: str, group: Any, prepare: Callable[[], dict[str, Any]]
 ) -> dict[str, Sequence[Any]]:
     """For each path that `prepare` gives a leaf for, every rank's leaf."""
+    room = _rooms.get(group, 0)
     try:
         named = dict(sorted(prepare().items()))
         leaves = list(named.values())
@@ -115,21 +127,16 @@ def _exchange(
         device = wire_device(group, max(map(device_of, arrays), default="cpu"))
         own, formats = _packed(arrays, device)
     except REFUSALS as error:
-        agree(operator, group, error)
+        agree(operator, group, error, room=room)
         raise
-    sizes = agree(operator, group, description, len(own))
-    messages = [
-        own if rank == group.rank() else new_buffer(size, torch.uint8, device)
-        for rank, size in enumerate(sizes)
+    sizes, messages = agree(operator, group, description, own, room)
+    _rooms[group] = _next_room(room, max(sizes), group)
+    if max(sizes) > room:
+        messages = gather_unevenly(own, sizes, group)
+    ranks = [
+        leaves if rank == group.rank() else _unpacked(message, formats, leaves)
+        for rank, message in enumerate(messages)
     ]
-    # An all-gather would pad every message to the longest, and on gloo copy them all again.
-    transfers = [
-        dist.broadcast(message, rank, group, async_op=True)
-        for rank, message in zip(dist.get_process_group_ranks(group), messages, strict=True)
-    ]
-    for transfer in transfers:
-        transfer.wait()
-    ranks = [leaves if each is own else _unpacked(each, formats, leaves) for each in messages]
     return dict(zip(named, zip(*ranks, strict=True), strict=True))
 
 
@@ -139,11 +146,17 @@ def _placement(leaf: Any) -> dict[str, Any]:
     return {"framework": layout(array).framework, "device": device_of(array)}
 
 
+def _on_one_device(parts: Sequence[Any], device: str) -> Sequence[Any]:
+    """The other ranks' parts are still where the group delivered them."""
+    if len({device_of(arrays_of(part)[-1]) for part in parts}) == 1:
+        return parts
+    return tm.assign(parts, device=device, framework="tensormove")
+
+
 def _joined(parts: Sequence[Any], own: Any) -> Any:
     own = own_kind(own)
     placement = _placement(own)
-    if len({device_of(arrays_of(part)[-1]) for part in parts}) > 1:
-        parts = tm.assign(parts, device=placement["device"])
+    parts = _on_one_device(parts, placement["device"])
     if isinstance(own, tm.SelectedRows):
         value, rows = tm.concat(list(map(arrays_of, parts)), **placement)
         return tm.SelectedRows(rows, value, own.height)
@@ -171,19 +184,15 @@ def all_gather(value: Any, group: Any = None) -> Any:
 
 
 def all_reduce_rows(x: Any, group: Any = None) -> tm.SelectedRows:
-    """The sum of every rank's `SelectedRows` or sparse gradient, merged, with the same bits on all."""
+    """The sum of every rank's `SelectedRows` or sparse gradient, merged. All get the same bits."""
     group = member_group("all_reduce_rows", group)
 
     def prepare() -> dict[str, Any]:
         rows = own_kind(x)
         if not isinstance(rows, tm.SelectedRows):
             raise TypeError(f"all_reduce_rows: x: expected SelectedRows, got {type(x).__name__}")
-        numbers = tm.Tensor(rows.rows).torch()
-        is_merged = (numbers[1:] > numbers[:-1]).all()
-        return {"x": rows if is_merged else tm.merge_rows(rows)}
+        return {"x": rows if rows._is_merged() else tm.merge_rows(rows)}
 
     parts = _exchange("all_reduce_rows", group, prepare)["x"]
     placement = _placement(parts[group.rank()])
-    if wire_device(group, placement["device"]) != placement["device"]:
-        parts = tm.assign(parts, device=placement["device"])
-    return tm.merge_rows(parts, **placement)
+    return tm.merge_rows(_on_one_device(parts, placement["device"]), **placement)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable, Iterator, ValuesView
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import torch
 import torch.distributed as dist
 
 import tensormove as tm
@@ -19,8 +18,8 @@ from ..values.arrays import Array
 from ..values.structured import arrays_of
 from .agreement import REFUSALS, agree, member_group
 from .buckets import Parcel, Plan, Wire, note_writes
-from .leaves import by_path, device_of, new_buffer
-from .summing import sum_over_ranks
+from .leaves import by_path, device_of
+from .wire import broadcast_all, new_buffer, sum_over_ranks
 
 _MOST_PLANS = 8
 _MOST_FORECASTS = 64
@@ -183,10 +182,7 @@ def broadcast(tree: Any, src: int = 0, group: Any = None) -> Any:
         agree("broadcast", group, error)
         raise
     agree("broadcast", group, plan.description)
-    # As bytes, since the back ends know few dtypes.
-    as_bytes = [message.view(torch.uint8) for message in parcel.messages]
-    for transfer in [dist.broadcast(each, src, group, async_op=True) for each in as_bytes]:
-        transfer.wait()
+    broadcast_all(parcel.messages, [src] * len(parcel.messages), group)
     if not is_source:
         note_writes(parcel, "broadcast")
         tm.copy_to(parcel.arrays, parcel.places)

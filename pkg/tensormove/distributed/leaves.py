@@ -1,4 +1,4 @@
-"""What the collectives need to know about a tree's leaves, and memory for sending them."""
+"""What the collectives need to know about a tree's leaves."""
 
 from typing import Any
 
@@ -19,10 +19,3 @@ def by_path(tree: TreeLayout, argument: str) -> dict[str, Any]:
 
 def device_of(array: Array) -> str:
     return str(array.device) if isinstance(array, torch.Tensor) else tm.Tensor(array).device
-
-
-def new_buffer(count: int, dtype: Any, device: str) -> Array:
-    """On the host it comes from the pool, whose pages need not be faulted in again."""
-    if device == "cpu":
-        return tm.empty(count, dtype).torch()
-    return torch.empty(count, dtype=dtype, device=device)
