@@ -37,6 +37,8 @@ IN_ONE_GRAPH = {
     ),
     "tensor_move": lambda x, y, at, ids: tm.tensor_move(x, dtype="float16", device="cpu"),
     "take": lambda x, y, at, ids: [tm.take([x, y], at), tm.take(x, [1, 1], scale=y[0].detach())],
+    "take one": lambda x, y, at, ids: tm.take(x, 1),
+    "scale into a narrow float": lambda x, y, at, ids: tm.assign(x * 1e9, dtype="f2", scale=1e-9),
     "take unchecked": lambda x, y, at, ids: tm.take(x, at, validate=False, stream=None),
     "take on two axes": lambda x, y, at, ids: tm.take(x, (at[:, None], at % 2)),
     "take by ragged ids": lambda x, y, at, ids: tm.take({"x": x, "y": y}, ids),

@@ -102,6 +102,7 @@ CALLS = {
         [{"a": z, "b": 1.0}, {"b": z[0], "a": [y[0, 0], z[1]]}]
     ),
     "stack a generator": lambda x, y, z: tm.stack(row for row in x),
+    "stack a mapping's values": lambda x, y, z: tm.stack({"a": z, "b": y[0]}.values()),
     "concat": lambda x, y, z: tm.concat([x.T, y.T, [[1.0], [2.0]], x[:0].T], axis=-1),
     "concat an empty list": lambda x, y, z: tm.concat([x, [], y]),
     "concat trees": lambda x, y, z: tm.concat([(nested(x), z), (nested(2 * x), y[0])]),
@@ -141,8 +142,9 @@ CALLS = {
         tm.split(rows(x), sizes=[4, 5], stream=0, dtype="complex128"),
         tm.pad([x, y], stream=0),
     ],
-    # `gradcheck` wants dense gradients, which an operator before `lookup` makes of them.
+    # `gradcheck` wants dense gradients, which a table gets that is no leaf.
     "lookup": lambda x, y, z: tm.lookup(tm.tensor_move(x), IDS),
+    "lookup in a computed table": lambda x, y, z: tm.lookup(torch.cat([x, y]).tanh()[1:], IDS),
     "lookup means": lambda x, y, z: tm.lookup(tm.assign(x), tm.pack(IDS), reduce="mean"),
     "lookup levels": lambda x, y, z: tm.lookup(tm.concat([x, y]), [IDS, [[7]]], reduce="mean"),
 }
@@ -225,6 +227,30 @@ def test_a_gradient_has_its_sources_dtype_and_is_summed_in_it():
     assert x.grad.to_dense().tolist() == [[0], [1001]]
 
 
+NARROW_RESULTS = {
+    "assign": lambda x, **options: tm.assign(x, dtype="float16", **options),
+    "take": lambda x, **options: tm.take(x, [0], dtype="float16", **options),
+    "stack": lambda x, **options: tm.stack([x], dtype="float16", **options),
+}
+
+
+@pytest.mark.parametrize("name", NARROW_RESULTS)
+@pytest.mark.parametrize(("value", "factor"), [(1e9, 1e-9), (1e-9, 1e9), (1, 1 / 3)])
+def test_scaling_into_a_narrow_float_keeps_the_gradients_wide(name, value, factor):
+    x, scale = (torch.tensor([float(each)], requires_grad=True) for each in (value, factor))
+    assert torch.equal(torch.autograd.grad(NARROW_RESULTS[name](x, scale=factor), x)[0], scale)
+    found = torch.autograd.grad(NARROW_RESULTS[name](x, scale=scale), (x, scale))
+    assert torch.equal(found[0], scale) and torch.equal(found[1], x)
+
+
+def test_sums_of_a_narrow_gradient_do_not_overflow():
+    shift, fill, count = random(1), random(), 100_001
+    shifted = tm.assign(torch.zeros(count), shift=shift, dtype="float16")
+    padded = tm.pad([torch.zeros(0).half()], fill, length=count).data
+    torch.autograd.backward([shifted, padded], [torch.ones_like(shifted), torch.ones_like(padded)])
+    assert shift.grad == fill.grad == count
+
+
 def test_integers_and_detached_ties_carry_no_gradient():
     x = random(3)
     assert not tm.assign(x, dtype="int32", casting="unsafe").requires_grad
@@ -256,6 +282,7 @@ def test_split_gives_views():
     x = random(5, 2)
     (_, part), (_, batch) = tm.split(x, sizes=[3, 2]), tm.split(ragged(x), sizes=[2, 1])
     assert part.data_ptr() == batch.data.data_ptr() == x[3:].data_ptr()
+    assert tm.split(x, sizes=[5], device="cpu")[0].data_ptr() == x.data_ptr()
 
 
 @pytest.mark.parametrize(

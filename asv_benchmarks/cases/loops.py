@@ -1,6 +1,7 @@
-"""Whole steps of a training loop, and data loaders."""
+"""Whole steps of a training loop, data loaders, and gradients."""
 
 import array
+import collections
 import functools
 import runpy
 from pathlib import Path
@@ -13,7 +14,8 @@ from torch.utils.data import DataLoader
 import tensormove as tm
 from tensormove.torch import collate
 
-from .case import Contest, case, generator
+from .case import Contest, as_torch, case, generator, random
+from .sparse import SUMS
 
 EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "recommender.py"
 STEPS_COMPARED = 20
@@ -76,19 +78,20 @@ def recommender(peer, ours="WithRowUpdate"):
     )
 
 
-def pad_tensors(samples):
-    return pad_sequence(list(map(torch.tensor, samples)), batch_first=True)
+def pad_tensors(lists):
+    return pad_sequence(list(map(torch.tensor, lists)), batch_first=True)
 
 
-def pad_buffers(samples):
+def pad_buffers(lists):
     """The quickest way from a list to a tensor, three times as fast as the usual one."""
-    buffers = (array.array("q", sample) for sample in samples)
+    buffers = (array.array("q", each) for each in lists)
     return pad_sequence([torch.frombuffer(x, dtype=torch.int64) for x in buffers], batch_first=True)
 
 
-def with_lengths(pad, samples):
+def stock_batch(pad, convert, samples):
+    lists, labels = zip(*samples, strict=True)
     # A list travels from a worker faster than a tensor.
-    return pad(samples), list(map(len, samples))
+    return convert(pad(lists)), convert(torch.tensor(labels)), list(map(len, lists))
 
 
 def loader_cases(build):
@@ -105,11 +108,12 @@ def loader_cases(build):
 
 @loader_cases
 def token_loader(batch, workers, has_best_peer=True, is_torch=True):
-    """An epoch of 8,192 lists of 8 to 256 tokens."""
+    """An epoch of 8,192 lists of 8 to 256 tokens, each with a label."""
     rng = generator()
-    samples = [rng.integers(0, 30_000, length).tolist() for length in rng.integers(8, 257, 8192)]
+    lengths = rng.integers(8, 257, 8192).tolist()
+    samples = [(rng.integers(0, 30_000, length).tolist(), length % 2) for length in lengths]
 
-    def epoch(collate_fn, tensor_of):
+    def epoch(collate_fn):
         loader = DataLoader(
             samples,
             batch,
@@ -117,23 +121,40 @@ def token_loader(batch, workers, has_best_peer=True, is_torch=True):
             num_workers=workers,
             persistent_workers=workers > 0,
         )
+        return lambda: collections.deque(loader, maxlen=1)[0][:2]
 
-        def run():
-            for each in loader:
-                last = tensor_of(each)
-            return last
-
-        return run
-
-    if is_torch:
-        ours = epoch(functools.partial(collate, pad={(): 0}), lambda padded: padded.data)
-    else:
-        ours = epoch(tm.pad, lambda padded: torch.from_numpy(padded.data))
     pads = {"tensor + pad_sequence": pad_tensors}
     if has_best_peer:
         pads["frombuffer + pad_sequence"] = pad_buffers
-    peers = {
-        name: epoch(functools.partial(with_lengths, pad), lambda pair: pair[0])
-        for name, pad in pads.items()
-    }
-    return Contest(ours, peers)
+    convert = torch.as_tensor if is_torch else torch.Tensor.numpy
+    return Contest(
+        epoch(functools.partial(collate if is_torch else tm.collate, pad={0: 0})),
+        {name: epoch(functools.partial(stock_batch, pad, convert)) for name, pad in pads.items()},
+    )
+
+
+def backward_through(function, sources):
+    """Runs a function forward and back, and returns the sources' gradients."""
+    sources = [source.requires_grad_() for source in sources]
+    grad = as_torch(random(tuple(function().shape)))
+    return lambda: torch.autograd.grad(function(), sources, grad)
+
+
+@case("gradients", "take 8 rows, and back", "take", height=100, count=8)
+@case("gradients", "take 40k rows of 100k x 64, and back", "take", height=100_000, count=40_000)
+def take_and_back(height, count):
+    table, index = as_torch(random((height, 64))), as_torch(generator().integers(0, height, count))
+    return Contest(
+        backward_through(lambda: tm.take(table, index), [table]),
+        {"index_select": backward_through(lambda: table.index_select(0, index), [table])},
+        tolerance=SUMS,
+    )
+
+
+@case("gradients", "pad 64 x 128 x 64, and back", "pad unpad")
+def pad_and_back():
+    sequences = [as_torch(random((length, 64))) for length in generator().integers(1, 129, 64)]
+    peer = backward_through(lambda: pad_sequence(sequences, batch_first=True), sequences)
+    return Contest(
+        backward_through(lambda: tm.pad(sequences).data, sequences), {"pad_sequence": peer}
+    )

@@ -58,6 +58,7 @@ cdef class differentiable:
 cdef object forward(differentiable self, PyObject** values, size_t flagged_count, PyObject* names):
     global call_with_gradients
     cdef Py_ssize_t count = PyVectorcall_NARGS(flagged_count), at
+    # An iterator would be spent by a first attempt.
     cdef bint is_attempted = count > 0 and not PyIter_Check(<object>values[0])
     if is_attempted:
         try:
@@ -68,12 +69,11 @@ cdef object forward(differentiable self, PyObject** values, size_t flagged_count
     kwargs = {}
     for at in range(0 if names == NULL else len(<tuple>names)):
         kwargs[(<tuple>names)[at]] = <object>values[count + at]
+    leading = self.native.__code__.co_varnames[0]
+    if not args and leading in kwargs:
+        args.append(kwargs.pop(leading))
+    args[:1] = [listed(value) for value in args[:1]]
     if not is_attempted:
-        leading = self.native.__code__.co_varnames[0]
-        if not args and leading in kwargs:
-            args.append(kwargs.pop(leading))
-        # An iterator would be spent by the first attempt.
-        args[:1] = [listed(value) for value in args[:1]]
         try:
             return self.native(*args, **kwargs)
         except GradientError:

@@ -1,5 +1,6 @@
 """Runs an operator on tensors that require grad."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,16 +9,17 @@ import torch
 from .._native.ops.copies import assign
 from .._native.ops.gathering import take
 from .._native.read.trees import TreeLayout
-from ..devices import chosen_stream, stream_handle
-from ..dtypes import is_inexact
+from ..devices import chosen_stream, device_name, stream_handle
+from ..dtypes import DTYPES, is_inexact
 from ..errors import GradientError
 from ..frameworks.foreign import own_kind
 from ..registry.describing import is_plain
-from ..values.arrays import Array, layout
+from ..values.arrays import layout
 from ..values.structured import Structured
 from . import transposes
 from .elements import elements_of, layout_of, numbered, with_elements
-from .links import Link, attach, requires_grad
+from .links import Link, attach, requires_grad, work_dtype
+from .scaling import affine, operand
 
 Operator = Callable[..., Any]
 
@@ -27,6 +29,10 @@ def _refusal(operator: Operator, reason: str) -> GradientError:
         f"{operator.__name__}: an argument requires grad, {reason}; "
         "call it under torch.no_grad(), or pass a detached tensor"
     )
+
+
+def _layout_of(result: Any) -> TreeLayout:
+    return layout_of(result, number_lists_are_leaves=False)
 
 
 def _is_floating(leaf: Any) -> bool:
@@ -43,62 +49,48 @@ def _attach_leaf(operator: Operator, leaf: Any, link: Link) -> Any:
     return with_elements(leaf, attach(elements, link))
 
 
-def scaled(grad: Array, scale: Any) -> Array:
-    """The transpose of multiplying by `scale`."""
-    if scale is None:
-        return grad
-    return assign(grad, scale=scale.conj() if torch.is_tensor(scale) else scale.conjugate())
+def _with_scaling(
+    call: Callable[..., Any], leaves: list[Any], links: list[Link], scale: Any, shift: Any
+) -> list[Link]:
+    """Puts a step for `scale` and `shift` after each link.
 
-
-def _affine(moved: Array, scale: Any, shift: Any) -> Link:
-    """For `moved * scale + shift`. The values of `moved` matter only if `scale` requires grad."""
-    scale_shape, shift_shape = (x.shape if requires_grad(x) else None for x in (scale, shift))
-    factors, number = (scale, None) if torch.is_tensor(scale) else (None, scale)
-
-    def summed(grad: Array, shape: Any) -> Array:
-        # An operand may have surplus leading ones.
-        return grad[(None,) * (len(shape) - grad.ndim)].sum_to_size(shape)
-
-    def transpose(grad: Array, factors: Array | None, moved: Array | None) -> list[Array | None]:
-        return [
-            scaled(grad, number if factors is None else factors),
-            None if moved is None else summed(grad * moved.conj(), scale_shape),
-            None if shift_shape is None else summed(grad, shift_shape),
+    The value between the two is wide, since a scale is often what makes it fit a narrow result.
+    """
+    arrays = [elements_of(leaf) if _is_floating(leaf) else None for leaf in leaves]
+    dtype = work_dtype([scale, *arrays, *(source for link in links for source in link.sources)])
+    if requires_grad(scale):
+        options = {"dtype": dict.fromkeys(DTYPES, dtype), "casting": "unsafe", "framework": "torch"}
+        with torch.no_grad():
+            unscaled = _layout_of(call(scale=None, shift=None, **options)).leaves()
+        between = list(map(elements_of, unscaled))
+    else:
+        between = [
+            x.new_empty((), dtype=dtype).expand(x.shape) if torch.is_tensor(x) else None
+            for x in arrays
         ]
-
-    return Link([moved, scale, shift], transpose, [factors, None if scale_shape is None else moved])
-
-
-def operand(value: Any) -> Any:
-    """`scale` or `shift` as None, a number, or a tensor that can be saved for the backward pass."""
-    if is_plain(value):
-        return value
-    array = elements_of(value)
-    return array if torch.is_tensor(array) else assign(array, framework="torch")
+    return [
+        affine(attach(moved, link), scale, shift)
+        if torch.is_tensor(array)
+        else Link([*link.sources, scale, shift], link.transpose)
+        for array, moved, link in zip(arrays, between, links, strict=True)
+    ]
 
 
 def _move(operator: Operator, *args: Any, **kwargs: Any) -> Any:
+    call = functools.partial(operator, *args, **kwargs)
     with torch.no_grad():
-        result = operator(*args, **kwargs)
-    tree = layout_of(result, number_lists_are_leaves=False)
-    leaves = moved = tree.leaves()
-    scale, shift = operand(kwargs.get("scale")), operand(kwargs.get("shift"))
-    if requires_grad(scale):
-        with torch.no_grad():
-            moved = tree.match(operator(*args, **kwargs | {"scale": None, "shift": None}), "")
-    links = getattr(transposes, operator.__name__)(*args, **kwargs)
+        tree = _layout_of(call())
+    leaves, links = tree.leaves(), getattr(transposes, operator.__name__)(*args, **kwargs)
     # With `keep_ties`, one array stands for several leaves, and stays one for each source.
-    attached: dict[tuple[int, ...], Any] = {}
-    results = []
-    for leaf, unscaled, link in zip(leaves, moved, links, strict=True):
-        key = (id(leaf), *map(id, link.sources))
-        if key not in attached:
-            attached[key] = _attach_leaf(operator, unscaled, link)
-            if scale is not None or shift is not None:
-                affine = _affine(elements_of(attached[key]), scale, shift)
-                attached[key] = _attach_leaf(operator, leaf, affine)
-        results.append(attached[key])
-    return tree.rebuild(results)
+    keys = [(id(leaf), *map(id, link.sources)) for leaf, link in zip(leaves, links, strict=True)]
+    scale, shift = operand(kwargs.get("scale")), operand(kwargs.get("shift"))
+    if scale is not None or shift is not None:
+        links = _with_scaling(call, leaves, links, scale, shift)
+    attached = {
+        key: _attach_leaf(operator, leaf, link)
+        for key, leaf, link in zip(keys, leaves, links, strict=True)
+    }
+    return tree.rebuild(map(attached.get, keys))
 
 
 def _split_leaf(split: Operator, leaf: Any, sizes: Any, axis: int, **options: Any) -> list[Any]:
@@ -128,7 +120,10 @@ def _split(split: Operator, value: Any, *, sizes: Any, axis: int = 0, **options:
     tree = layout_of(value)
     columns = [_split_leaf(split, leaf, sizes, axis, **options) for leaf in tree.leaves()]
     parts = [tree.rebuild(column[at] for column in columns) for at in range(count)]
-    if all(wanted is None for wanted in conversion.values()):
+    dtype, device, framework = conversion.values()
+    devices = [layout(elements_of(leaf)).device for leaf in tree.leaves()]
+    stays = device is None or all(each.startswith(device_name(device)) for each in devices)
+    if stays and dtype is None and framework is None:
         return parts
     return [assign(part, **conversion, **options) for part in parts]
 

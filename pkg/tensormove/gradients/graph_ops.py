@@ -17,9 +17,9 @@ from ..frameworks import adapter
 from ..values.arrays import Array
 from ..values.structured import arrays_of
 from . import transposes
-from .eager import operand, scaled
 from .elements import layout_of
-from .links import converted
+from .links import converted, work_dtype
+from .scaling import operand, scaled
 
 # The operators that have a graph form, and their positional parameters.
 LEADING = {
@@ -100,13 +100,14 @@ def _transpose(
     """The gradients of the `wanted` tensors, of which only shape, dtype and device are read."""
     tensors = [x.detach().requires_grad_(at in wanted) for at, x in enumerate(tensors)]
     arguments = _decoded(_parsed(recipe), tensors)
-    found = {}
+    scale, found = operand(arguments.get("scale")), {}
     with torch.no_grad():
         links = getattr(transposes, name)(**arguments)
         # Each leaf's elements come before its one index array, if it has one.
         for link, grad in zip(links, grads[:: len(grads) // len(links)], strict=True):
             if grad.is_floating_point() or grad.is_complex():
-                parts = link.transpose(scaled(grad, operand(arguments.get("scale"))), *link.saved)
+                unscaled = scaled(grad, scale, work_dtype([grad, scale, *link.sources]))
+                parts = link.transpose(unscaled, *link.saved)
                 found.update(zip(map(id, link.sources), parts, strict=True))
         # A node's results may share storage with nothing, and torch expects them contiguous.
         return [

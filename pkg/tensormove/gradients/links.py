@@ -1,6 +1,6 @@
 """Joins a result that has been computed already to autograd's graph."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -21,6 +21,14 @@ class Link(NamedTuple):
 
 def requires_grad(array: Any) -> bool:
     return isinstance(array, torch.Tensor) and bool(array.requires_grad)
+
+
+def work_dtype(values: Iterable[Any]) -> Any:
+    """What a gradient is computed in, on its way between these tensors: 32 bits or more."""
+    dtypes = {x.dtype for x in values if isinstance(x, torch.Tensor)}
+    is_double = not dtypes.isdisjoint((torch.float64, torch.complex128))
+    real = torch.float64 if is_double else torch.float32
+    return real.to_complex() if any(dtype.is_complex for dtype in dtypes) else real
 
 
 def converted(gradient: Array, dtype: Any, device: Any) -> Array:
@@ -47,6 +55,6 @@ class Move(torch.autograd.Function):  # type: ignore[misc]
 
 def attach(result: Array, link: Link) -> Array:
     """A tensor over the result's memory, whose gradient goes through the link."""
-    if not torch.is_grad_enabled():
+    if not torch.is_grad_enabled() or not any(map(requires_grad, link.sources)):
         return result
     return Move.apply([result], link, *link.sources)

@@ -80,7 +80,7 @@ def _has_graph_form(name: str, data: Any, options: dict[str, Any]) -> bool:
         return (
             isinstance(data, torch.Tensor) and not _has_gradient(data) and _is_flat_ragged(indices)
         )
-    if name == "take" and not _is_flat_ragged(indices):
+    if name == "take" and not _is_flat_ragged(indices) and type(indices) is not int:
         is_list = type(indices) is list and all([isinstance(item, int) for item in indices])
         is_list = is_list and len(indices) > 0
         if not (is_list or _is_tensor_list(indices if type(indices) is tuple else [indices])):
@@ -122,7 +122,7 @@ def _split(value: Any, sizes: Any, axis: int = 0, **conversion: Any) -> list[Any
         _mapped(value, lambda leaf, at=at: leaf.split_with_sizes(sizes, axis)[at])
         for at in range(len(sizes))
     ]
-    if all([conversion.get(name) is None for name in ("dtype", "device", "framework")]):
+    if all([conversion.get(name) is None for name in ("dtype", "framework")]):
         return parts
     return [trace("assign", (part,), conversion) for part in parts]
 
@@ -134,7 +134,7 @@ def trace(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if not _has_graph_form(name, args[0], options):
         return _run_eagerly(name, args, kwargs)
     if name == "split":
-        if not isinstance(options.get("sizes"), list | tuple):
+        if not isinstance(options.get("sizes"), list | tuple) or options.get("device") is not None:
             return _run_eagerly(name, args, kwargs)
         return _split(args[0], **options)
     tensors: list[Any] = []

@@ -20,7 +20,7 @@ from ..frameworks.foreign import own_kind
 from ..values.arrays import Array
 from ..values.structured import Structured
 from .elements import elements_of, layout_of, numbered
-from .links import Link, attach, converted, requires_grad
+from .links import Link, attach, converted, requires_grad, work_dtype
 
 Transpose = Callable[..., Sequence[Array]]
 
@@ -41,12 +41,12 @@ def _kept(indices: Any, device: Any) -> Array:
 
 
 def _added_into_zeros(
-    rows: Array, index: Sequence[Array], shape: Sequence[int], **checking: Any
+    rows: Array, index: Sequence[Array], shape: Sequence[int], dtype: Any = None, **checking: Any
 ) -> Array:
     """The transpose of `take`."""
     with torch.no_grad():
-        total = tm.assign(rows.new_zeros(()).expand(shape))
-        tm.scatter_to(total, tuple(index), rows, mode="add", **checking)
+        total = tm.assign(rows.new_zeros((), dtype=dtype).expand(shape))
+        tm.scatter_to(total, tuple(index), rows, mode="add", casting="unsafe", **checking)
     return attach(total, Link([rows], lambda grad, *at: [tm.take(grad, at, **checking)], index))
 
 
@@ -57,8 +57,8 @@ def _taken(source: Array, index: Sequence[Any], **checking: Any) -> Link:
 
     def transpose(grad: Array, *index: Array) -> list[Array]:
         picked = torch.broadcast_shapes(*(each.shape for each in index))
-        rows = converted(grad, dtype, device).reshape(picked + shape[len(index) :])
-        return [_added_into_zeros(rows, index, shape, **checking)]
+        rows = grad.to(device).reshape(picked + shape[len(index) :])
+        return [_added_into_zeros(rows, index, shape, dtype, **checking)]
 
     return Link([source], transpose, [_kept(each, device) for each in index])
 
@@ -169,7 +169,8 @@ def pad(
             rows = _added_into_zeros(rows, [starts + steps.positions()], shape)
         if fill_shape is None:
             return [*to_sources(rows), None]
-        return [*to_sources(rows), grad[~padded.mask()].sum_to_size(fill_shape)]
+        wide = converted(grad, work_dtype([grad]), grad.device)
+        return [*to_sources(rows), wide[~padded.mask()].sum_to_size(fill_shape)]
 
     return [Link([*sources, fill], transpose, [lengths])]
 
@@ -199,8 +200,8 @@ def lookup(table: Any, ids: Any, *, reduce: Any = "sum", **options: Any) -> list
     source, checking = elements_of(table), _checking(options)
     shape, dtype, device = source.shape, source.dtype, source.device
     table_reference = weakref.ref(source)
-    # The backward pass of a compiled graph takes no sparse gradient.
-    is_compiled = type(source.grad_fn).__name__ == "CompiledFunctionBackward"
+    # Few of torch's operators, and no compiled graph, can pass a sparse gradient on.
+    is_computed = not source.is_leaf
 
     def transpose(grad: Array, members: Array, offsets: Array) -> list[Array]:
         grad = grad.to(device)
@@ -221,7 +222,7 @@ def lookup(table: Any, ids: Any, *, reduce: Any = "sum", **options: Any) -> list
         sparse = torch.sparse_coo_tensor(
             merged.rows[None], value, shape, is_coalesced=True, check_invariants=False
         )
-        return [sparse.to_dense() if is_compiled else sparse]
+        return [sparse.to_dense() if is_computed else sparse]
 
     bags = tm.pack(ids) if isinstance(ids, list | tuple) else own_kind(ids)
     return [Link([source], transpose, [_kept(bags.data, device), _kept(bags.offsets, device)])]
