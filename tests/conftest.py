@@ -14,6 +14,8 @@ _common = {"deadline": None, "database": None, "suppress_health_check": list(Hea
 settings.register_profile("quick", max_examples=60, derandomize=True, **_common)
 settings.register_profile("long", max_examples=1500, **_common)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+# The processes that tests start keep their collectives on loopback.
+os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 
 
 CPU_ENGINES = [(name, size) for name in dispatch.instruction_sets() for size in ("small", "large")]

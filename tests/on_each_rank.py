@@ -293,6 +293,18 @@ def many_ranks_take_the_plain_collectives(rank):
 
 
 @check
+def distributed_data_parallel_averages_lookups_gradient(rank):
+    class Model(torch.nn.EmbeddingBag):
+        def forward(self, ids):
+            return tm.lookup(self.weight, ids)
+
+    model = Model(4, 1, sparse=True)
+    parallel = torch.nn.parallel.DistributedDataParallel(model)
+    (3 * parallel(tm.pack([[3, rank]]))).sum().backward()
+    torch.testing.assert_close(model.weight.grad.to_dense()[:, 0], torch.tensor([1.0, 1, 1, 3]))
+
+
+@check
 def a_subgroup_leaves_the_other_ranks_out(rank):
     group = dist.new_group([1, 2])
     if rank == 0:

@@ -1,6 +1,5 @@
 """Strategies and assertions that the tests share."""
 
-import os
 import subprocess
 import sys
 import textwrap
@@ -117,7 +116,6 @@ def run_ranks(count, *arguments):
         text=True,
         timeout=300,
         cwd=Path(__file__).parent.parent,
-        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
     )
     assert done.returncode == 0, done.stderr
     return done.stdout

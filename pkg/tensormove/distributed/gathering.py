@@ -66,7 +66,7 @@ def _places(formats: Sequence[_Format], lengths: Sequence[int]) -> tuple[list[sl
         start = stop + -stop % _ALIGNMENT
         stop = start + length * math.prod(row_shape) * dtype.itemsize
         places.append(slice(start, stop))
-    return places, stop
+    return places, stop + -stop % _ALIGNMENT
 
 
 def _views(message: Array, formats: Sequence[_Format], lengths: Sequence[int]) -> list[Array]:

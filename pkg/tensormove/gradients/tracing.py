@@ -76,7 +76,7 @@ def _has_graph_form(name: str, data: Any, options: dict[str, Any]) -> bool:
     if name == "pack":
         return _is_tensor_list(data)
     if name == "lookup":
-        # Compiled graphs cannot give a sparse gradient.
+        # Inductor fails on a sum of sparse gradients, as when a table is used twice.
         return (
             isinstance(data, torch.Tensor) and not _has_gradient(data) and _is_flat_ragged(indices)
         )

@@ -200,7 +200,7 @@ def lookup(table: Any, ids: Any, *, reduce: Any = "sum", **options: Any) -> list
     source, checking = elements_of(table), _checking(options)
     shape, dtype, device = source.shape, source.dtype, source.device
     table_reference = weakref.ref(source)
-    # Few of torch's operators, and no compiled graph, can pass a sparse gradient on.
+    # Few of torch's operators can pass a sparse gradient on.
     is_computed = not source.is_leaf
 
     def transpose(grad: Array, members: Array, offsets: Array) -> list[Array]:
