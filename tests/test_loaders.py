@@ -103,8 +103,11 @@ def test_the_pinning_thread_pins_every_array(monkeypatch):
 
 
 def test_a_workers_error_names_the_sample():
+    batches = iter(DataLoader(SAMPLES[:3], 2, num_workers=1, collate_fn=collate))
     with pytest.raises(ValueError, match=r"collate: samples\[1\]\['ids'\]"):
-        list(DataLoader(SAMPLES, 2, num_workers=1, collate_fn=collate))
+        next(batches)
+    # Reaching the end stops the worker, which the garbage collector would take seconds to do.
+    assert [batch["name"] for batch in batches] == [["2"]]
 
 
 def private_bytes():

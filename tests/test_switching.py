@@ -3,6 +3,7 @@
 import copy
 import importlib
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -58,6 +59,14 @@ def outcome(framework, code):
     is_update = result is None or any(result is each for each in state.values())
     leaves = TreeLayout([state, [] if is_update else result], "test", "outcome").leaves()
     return [array for leaf in leaves for array in arrays_of(own_kind(leaf))]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def paddle_finds_its_blas():
+    """AddressSanitizer's `dlopen` ignores the search path that Paddle was built with."""
+    import paddle
+
+    paddle.set_flags({"FLAGS_mklml_dir": str(Path(paddle.__file__).parent / "libs")})
 
 
 @pytest.mark.parametrize(("framework", "idiom", "replacement"), ROWS)

@@ -66,7 +66,7 @@ def _places(formats: Sequence[_Format], lengths: Sequence[int]) -> tuple[list[sl
         start = stop + -stop % _ALIGNMENT
         stop = start + length * math.prod(row_shape) * dtype.itemsize
         places.append(slice(start, stop))
-    return places, stop + -stop % _ALIGNMENT
+    return places, stop
 
 
 def _views(message: Array, formats: Sequence[_Format], lengths: Sequence[int]) -> list[Array]:
@@ -150,7 +150,7 @@ def _on_one_device(parts: Sequence[Any], device: str) -> Sequence[Any]:
     """The other ranks' parts are still where the group delivered them."""
     if len({device_of(arrays_of(part)[-1]) for part in parts}) == 1:
         return parts
-    return tm.assign(parts, device=device, framework="tensormove")
+    return list(tm.assign(parts, device=device, framework="tensormove"))
 
 
 def _joined(parts: Sequence[Any], own: Any) -> Any:

@@ -29,7 +29,7 @@ class _Forecast(NamedTuple):
     """The tree that an `all_reduce` is expected to bring, and its first bucket."""
 
     digest: int
-    count: int
+    length: int
     wire: Wire
 
 
@@ -120,7 +120,7 @@ def _sends_first_bucket(group: Any, plan: Plan | None) -> bool:
     if forecast is None:
         return False
     if plan is None or plan.digest != forecast.digest:
-        sum_over_ranks([new_buffer(forecast.count, *forecast.wire).fill_(1)], group)
+        sum_over_ranks([new_buffer(forecast.length, *forecast.wire).fill_(1)], group)
         return False
     dissenters = plan.buckets[0][-1].zero_()
     sum_over_ranks(plan.buckets[:1], group)

@@ -56,7 +56,7 @@ def _with_scaling(
 
     The value between the two is wide, since a scale is often what makes it fit a narrow result.
     """
-    arrays = [elements_of(leaf) if _is_floating(leaf) else None for leaf in leaves]
+    arrays: list[Any] = [elements_of(leaf) if _is_floating(leaf) else None for leaf in leaves]
     dtype = work_dtype([scale, *arrays, *(source for link in links for source in link.sources)])
     if requires_grad(scale):
         options = {"dtype": dict.fromkeys(DTYPES, dtype), "casting": "unsafe", "framework": "torch"}

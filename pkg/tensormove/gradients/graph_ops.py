@@ -100,7 +100,8 @@ def _transpose(
     """The gradients of the `wanted` tensors, of which only shape, dtype and device are read."""
     tensors = [x.detach().requires_grad_(at in wanted) for at, x in enumerate(tensors)]
     arguments = _decoded(_parsed(recipe), tensors)
-    scale, found = operand(arguments.get("scale")), {}
+    scale = operand(arguments.get("scale"))
+    found: dict[int, Array] = {}
     with torch.no_grad():
         links = getattr(transposes, name)(**arguments)
         # Each leaf's elements come before its one index array, if it has one.

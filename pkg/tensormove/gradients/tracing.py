@@ -11,6 +11,7 @@ import torch
 
 import tensormove as tm
 
+from . import eager  # noqa: F401 - only what is loaded can be hidden
 from .graph_ops import LEADING, add_node
 from .opaque import hide_from_dynamo
 
@@ -57,7 +58,7 @@ def _has_gradient(value: Any) -> bool:
 
 
 def _has_graph_form(name: str, data: Any, options: dict[str, Any]) -> bool:
-    indices = options.get("index", options.get("ids"))
+    indices: Any = options.get("index", options.get("ids"))
     others = [value for key, value in options.items() if key not in ("index", "ids")]
     if (
         options.get("out") is not None
