@@ -11,6 +11,7 @@ import torch
 
 import tensormove as tm
 
+from . import eager  # noqa: F401 - only what is loaded can be hidden
 from .graph_ops import LEADING, add_node
 from .opaque import hide_from_dynamo
 
@@ -57,10 +58,12 @@ def _has_gradient(value: Any) -> bool:
 
 
 def _has_graph_form(name: str, data: Any, options: dict[str, Any]) -> bool:
-    indices = options.get("index", options.get("ids"))
+    indices: Any = options.get("index", options.get("ids"))
     others = [value for key, value in options.items() if key not in ("index", "ids")]
     if (
         options.get("out") is not None
+        # A graph knows nothing of another stream, and would reuse memory that is busy there.
+        or options.get("stream") is not None
         or options.get("keep_ties")
         or options.get("framework") not in (None, "torch")
         or any([_has_gradient(value) for value in others])
@@ -74,11 +77,11 @@ def _has_graph_form(name: str, data: Any, options: dict[str, Any]) -> bool:
     if name == "pack":
         return _is_tensor_list(data)
     if name == "lookup":
-        # Compiled graphs cannot give a sparse gradient.
+        # Inductor fails on a sum of sparse gradients, as when a table is used twice.
         return (
             isinstance(data, torch.Tensor) and not _has_gradient(data) and _is_flat_ragged(indices)
         )
-    if name == "take" and not _is_flat_ragged(indices):
+    if name == "take" and not _is_flat_ragged(indices) and type(indices) is not int:
         is_list = type(indices) is list and all([isinstance(item, int) for item in indices])
         is_list = is_list and len(indices) > 0
         if not (is_list or _is_tensor_list(indices if type(indices) is tuple else [indices])):
@@ -120,7 +123,7 @@ def _split(value: Any, sizes: Any, axis: int = 0, **conversion: Any) -> list[Any
         _mapped(value, lambda leaf, at=at: leaf.split_with_sizes(sizes, axis)[at])
         for at in range(len(sizes))
     ]
-    if all([conversion.get(name) is None for name in ("dtype", "device", "framework")]):
+    if all([conversion.get(name) is None for name in ("dtype", "framework")]):
         return parts
     return [trace("assign", (part,), conversion) for part in parts]
 
@@ -132,11 +135,14 @@ def trace(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if not _has_graph_form(name, args[0], options):
         return _run_eagerly(name, args, kwargs)
     if name == "split":
-        if not isinstance(options.get("sizes"), list | tuple):
+        if not isinstance(options.get("sizes"), list | tuple) or options.get("device") is not None:
             return _run_eagerly(name, args, kwargs)
         return _split(args[0], **options)
     tensors: list[Any] = []
     recipe = _encoded({LEADING[name][0]: args[0], **options}, tensors)
+    # A node's results are all on one device.
+    if options.get("device") is None and any([x.device != tensors[0].device for x in tensors]):
+        return _run_eagerly(name, args, kwargs)
     outputs = iter(add_node(name, recipe, tensors))
     if name == "pad":
         settings = (options.get("side", "right"), bool(options.get("time_major")))

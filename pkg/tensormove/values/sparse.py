@@ -63,6 +63,10 @@ class SelectedRows(Structured):
         """A sparse COO tensor over the same values, marked coalesced if the rows are merged."""
         return adapter("torch").from_rows(self)
 
+    def _is_merged(self) -> bool:
+        numbers = as_numpy(self.rows)
+        return bool((numbers[1:] > numbers[:-1]).all())
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.rows, self.value, self.height)
 
