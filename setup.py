@@ -34,6 +34,8 @@ if platform.machine() in ("x86_64", "AMD64"):
     INSTRUCTION_SETS["avx512"] = [f"-mavx512{part}" for part in ("f", "vl", "bw", "dq", "vbmi")]
     INSTRUCTION_SETS["avx512"] += ["-mf16c", "-mprefer-vector-width=512"]
 
+LONG_LOOPS = ("compressing", "masks", "numbers", "reductions")
+
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": SANITIZE,
@@ -56,6 +58,14 @@ def extension(name, source, flags):
     )
 
 
+def flags_for(source):
+    if source.stem == "threads":
+        return ["-fopenmp"]
+    # The other modules' loops go over a few axes, which never repays a vector loop's set-up.
+    has_long_loops = source.parent.name == "index" or source.stem in LONG_LOOPS
+    return [] if has_long_loops or SANITIZE else ["-O2"]
+
+
 def extensions():
     shutil.rmtree(MIRROR, ignore_errors=True)
     shutil.copytree(SOURCES, MIRROR)
@@ -65,7 +75,7 @@ def extensions():
     for source in sorted(MIRROR.rglob("*.pyx")):
         name = ".".join(source.relative_to(MIRROR_ROOT).with_suffix("").parts)
         if source.parent.name != "loops":
-            yield extension(name, source, ["-fopenmp"] if source.stem == "threads" else [])
+            yield extension(name, source, flags_for(source))
             continue
         for instruction_set, flags in INSTRUCTION_SETS.items():
             variant = shutil.copy2(source, source.with_stem(f"{source.stem}_{instruction_set}"))

@@ -211,6 +211,53 @@ def test_a_bound_step_follows_its_leaves():
     assert average[0].tolist() == [1.5] * 4
 
 
+@pytest.mark.parametrize("convert", [np.array, torch.tensor])
+def test_a_steady_bound_step_takes_new_numbers_and_values(convert):
+    dst, src = ([convert([n, n]), convert([int(n)]), "name"] for n in (0.0, 8.0))
+    average, copy = tm.bind(tm.lerp_to, dst, src), tm.bind(tm.copy_to, dst, src)
+    expected = 0
+    for weight in (0.5, 0.5, 0.25, 0, 0.75, 1, 0.5, 0.5):
+        src[0] += 8
+        src[1] += 1
+        expected += weight * (float(src[0][0]) - expected)
+        average(weight)
+        assert (dst[0].tolist(), dst[1].tolist()) == ([expected] * 2, src[1].tolist())
+    for scale, shift in [(2.0, 1.0)] * 3 + [(0.5, 3.0), (3, 1), (None, 1.0)] * 3:
+        copy(scale=scale, shift=shift)
+        assert dst[0].tolist() == [72 * (scale or 1) + shift] * 2
+
+
+def test_a_steady_bound_step_still_checks_what_may_change():
+    dst, src, listed = np.zeros(2, "i1"), torch.tensor([1, 2]), [1.0, 2.0]
+    weight, average = torch.ones(2), torch.zeros(2)
+    steps = [tm.bind(tm.copy_to, *pair) for pair in [(dst, src), (average, weight)]]
+    from_list = tm.bind(tm.copy_to, np.zeros(2), listed)
+    for step in [*steps, from_list] * 3:
+        step()
+    assert average._version == 3
+    listed[0] = src[0] = 300
+    assert from_list().tolist() == [300, 2]
+    with pytest.raises(OverflowError):
+        steps[0]()
+    src[0], dst.flags.writeable = 5, False
+    with pytest.raises(ValueError, match="read-only"):
+        steps[0]()
+    assert dst.tolist() == [1, 2]
+    weight.requires_grad_()
+    with pytest.raises(ValueError, match="requires grad"):
+        steps[1]()
+    weight.requires_grad_(False).untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="no storage"):
+        steps[1]()
+
+
+def test_inference_tensors_can_be_written():
+    with torch.inference_mode():
+        dst = torch.zeros(2)
+        tm.add_to(dst, 1)
+    assert tm.add_to(dst, 1).tolist() == [2, 2]
+
+
 def test_bind_checks_at_once_and_is_otherwise_partial():
     x = np.arange(4.0)
     with pytest.raises(ValueError, match="broadcast"):

@@ -48,6 +48,8 @@ cdef class Call:
 
     # Whether arguments may require gradients: False until one does and grad mode is found off.
     cdef bint ignores_gradients
+    # Likewise, False until forward-mode differentiation is found off.
+    cdef bint has_no_tangents
     # Whether torch results go to shared memory: -1 until the first one.
     cdef int shares_results
     # NumPy results that are to become JAX arrays once filled; and by their ids, those that have.

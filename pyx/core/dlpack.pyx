@@ -60,8 +60,8 @@ cdef int read_layout(
     for axis in range(ndim - 1, -1, -1):
         extent = shape[axis]
         stride = dense_stride
-        if strides != NULL and extent > 1:
-            overflows |= multiply_overflows(strides[axis], stride_unit, &stride)
+        if strides != NULL:
+            overflows |= multiply_overflows(strides[axis], stride_unit, &stride) and extent > 1
             overflows |= multiply_overflows(stride, extent, &span)
         overflows |= extent < 0 or multiply_overflows(dense_stride, max(extent, 1), &dense_stride)
         is_empty |= extent == 0

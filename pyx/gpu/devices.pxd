@@ -1,3 +1,5 @@
+from libc.stdint cimport int64_t
+
 from .driver cimport Context, Event, Pool, Stream
 from .staging cimport Shelf
 
@@ -7,6 +9,7 @@ cdef class Gpu:
     cdef object pycuda
     cdef Context context
     cdef Pool pool
+    cdef int64_t nbytes_in_use
     cdef Event fence
     cdef Shelf small_blocks, large_blocks
     cdef dict kernels, proxies
@@ -22,6 +25,7 @@ cdef class Gpu:
     cdef int order(self, Stream earlier, Stream later) except -1
     cdef int hold(self, list arrays, Stream stream) except -1
     cdef int release_finished(self) except -1
+    cdef void count_in_use(self, int64_t change) noexcept
     cdef int give_back_memory(self) except -1
 
 

@@ -16,6 +16,7 @@ cdef enum:
     LARGE_BLOCKS = 12
     MAX_PROXIES = 16
     CACHED_NBYTES = 1 << 30
+    THRESHOLD_STEP = 64 << 20
 
 # The driver's own constants.
 cdef enum:
@@ -121,6 +122,15 @@ cdef class Gpu:
                 self.release_finished()
         finally:
             self.has_reaper = False
+
+    cdef void count_in_use(self, int64_t change) noexcept:
+        """The pool's threshold counts live memory too, so it follows that in steps."""
+        cdef int64_t before = self.nbytes_in_use // THRESHOLD_STEP
+        self.nbytes_in_use += change
+        cdef int64_t steps = self.nbytes_in_use // THRESHOLD_STEP
+        cdef uint64_t threshold = steps * THRESHOLD_STEP + CACHED_NBYTES
+        if steps != before:
+            driver.set_pool_attribute(self.pool, RELEASE_THRESHOLD, &threshold)
 
     cdef int give_back_memory(self) except -1:
         cdef int status

@@ -7,6 +7,7 @@ from .driver cimport Stream
 cdef class GpuMemory:
     cdef Gpu gpu
     cdef char* data
+    cdef int64_t nbytes
     # One of our own streams, on which every use so far is ordered.
     cdef Stream stream
     # Another library has seen it, and may be using it on any stream.

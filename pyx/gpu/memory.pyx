@@ -22,6 +22,7 @@ cdef class GpuMemory:
             with nogil:
                 driver.wait_for_context()
         driver.free(self.data, self.stream)
+        self.gpu.count_in_use(-self.nbytes)
         driver.pop_context(&context)
 
 
@@ -36,7 +37,8 @@ cdef GpuMemory allocate_on(Gpu gpu, int64_t nbytes, Stream stream):
     if status == OUT_OF_MEMORY:
         raise MemoryError(f"cannot allocate {nbytes} bytes on cuda:{gpu.ordinal}")
     check(status)
-    memory.gpu, memory.data, memory.stream = gpu, data, stream
+    memory.gpu, memory.data, memory.nbytes, memory.stream = gpu, data, nbytes, stream
+    gpu.count_in_use(nbytes)
     return memory
 
 

@@ -3,11 +3,14 @@
 import functools
 
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
-from ..core.call cimport Call, begin, begin_on, new_table, scratch
-from ..core.moves cimport ADD, ASSIGN, LERP
+from ..core.call cimport Call, begin, begin_on, hold, locate, new_table, scratch
+from ..core.moves cimport ADD, ASSIGN, LERP, SCALE, SHIFT, Move
 from ..core.views cimport WEAK, View, same_view
+from ..plan.lowering cimport run_moves
 from ..plan.options cimport Options, read_options
+from ..read.arrays cimport still_shows
 from ..read.leaves cimport has_data
 from ..read.roles cimport DENSE
 from ..read.trees cimport listed
@@ -17,10 +20,10 @@ from .pairs cimport (
     Request,
     check_pairs,
     has_array_operand,
+    lower_pairs,
     pair_up,
     read_pairs,
     read_request,
-    run_pairs,
 )
 
 from . import inplace, scattering
@@ -46,6 +49,18 @@ cdef int copy_axes(Call owner, View* view) except -1:
     return 0
 
 
+cdef inline bint is_repeatable(const Pair* pair) noexcept:
+    """Whether a pair's move reads its source where it lies, so that it holds for any values."""
+    return not has_data(&pair.dst) or not (
+        pair.is_staged or pair.src.view.flags & WEAK or pair.src.view.size < pair.dst.view.size
+    )
+
+
+cdef inline bint is_usual(const Request* request) noexcept:
+    """The two ends of an interpolation lower to other moves than the weights between them."""
+    return request.action != LERP or (<double*>request.weight.data)[0] not in (0, 1)
+
+
 cdef class Binding:
     """The leaves, and how they were when they were last checked."""
 
@@ -59,6 +74,8 @@ cdef class Binding:
     cdef const Pair* checked_pairs
     # The options that they were checked with; -1 if those held arrays, which may change.
     cdef int64_t checked_options
+    # Holds the moves of a step over those same leaves; or None.
+    cdef Call lowered
 
     cdef int check(self, Call call, Pairing* pairing, const Request* request) except -1:
         cdef int64_t count = pairing.tree.leaf_count, index
@@ -72,7 +89,7 @@ cdef class Binding:
                 copy_axes(checked, &pairs[index].src.view)
         self.checked_pairs = pairs
         self.checked_options = options_word(&request.options)
-        self.checked = checked
+        self.checked, self.lowered = checked, None
         return 0
 
     cdef bint reuse_verdicts(self, Pairing* pairing, const Options* options) noexcept:
@@ -87,15 +104,66 @@ cdef class Binding:
         pairing.stages_scale = pairing.stages_shift = False
         return True
 
+    cdef int keep_moves(self, const Pairing* pairing, Request* request) except -1:
+        cdef int64_t index
+        for index in range(pairing.tree.leaf_count):
+            if not is_repeatable(&pairing.pairs[index]):
+                return 0
+        cdef Call checked = self.checked, lowered = begin(self.paired.operator)
+        lowered.unsafe = request.options.word & 1
+        lower_pairs(lowered, pairing, request)
+        if self.checked is checked:
+            self.lowered = lowered
+        return 0
+
+    cdef bint repeat_moves(self, Call call, const Request* request) except -1:
+        """Gives the call the moves that were kept, if they still hold."""
+        cdef Call lowered = self.lowered
+        cdef const Pair* pairs = self.checked_pairs
+        cdef const Pair* pair
+        cdef int64_t index
+        if lowered is None or self.checked_options != options_word(&request.options):
+            return False
+        # Another thread may replace them meanwhile.
+        hold(call, lowered)
+        hold(call, self.checked)
+        for index in range(self.pairing.tree.leaf_count):
+            pair = &pairs[index]
+            if not has_data(&pair.dst):
+                continue
+            locate(call, "dst", pair.dst.place)
+            if not still_shows(call, <object>pair.dst.value, &pair.dst.view):
+                return False
+            call.argument = "src"
+            if not still_shows(call, <object>self.pairing.sources[index], &pair.src.view):
+                return False
+        call.moves = <Move*>scratch(call, lowered.move_count * sizeof(Move))
+        call.move_count = call.move_capacity = lowered.move_count
+        memcpy(call.moves, lowered.moves, lowered.move_count * sizeof(Move))
+        cdef const View* scale = &request.options.scale_view
+        for index in range(call.move_count):
+            if call.moves[index].transform.has_scale:
+                call.moves[index].data[SCALE] = (
+                    request.weight.data if request.action == LERP else scale.data
+                )
+            if call.moves[index].transform.has_shift:
+                call.moves[index].data[SHIFT] = request.options.shift_view.data
+        call.writes_in_place, call.torch_written = True, lowered.torch_written
+        return True
+
     cdef object step(self, scale, shift, casting, stream, bint validate):
         cdef Call call = begin_on(self.paired.operator, stream, validate)
         cdef Pairing pairing = self.pairing
         cdef Request request
         read_request(call, &request, self.action, scale, shift, casting)
-        read_pairs(call, &pairing)
-        if not self.reuse_verdicts(&pairing, &request.options):
-            self.check(call, &pairing, &request)
-        run_pairs(call, &pairing, &request)
+        if not (is_usual(&request) and self.repeat_moves(call, &request)):
+            read_pairs(call, &pairing)
+            if not self.reuse_verdicts(&pairing, &request.options):
+                self.check(call, &pairing, &request)
+            elif self.lowered is None and call.gpu is None and is_usual(&request):
+                self.keep_moves(&pairing, &request)
+            lower_pairs(call, &pairing, &request)
+        run_moves(call)
         return self.dst
 
     def __reduce__(self):

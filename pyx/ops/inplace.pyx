@@ -2,8 +2,9 @@
 
 from ..core.call cimport Call, begin_on
 from ..core.moves cimport ADD, ASSIGN, LERP
+from ..plan.lowering cimport run_moves
 from ..read.trees cimport listed
-from .pairs cimport Pairing, Request, check_pairs, pair_up, read_pairs, read_request, run_pairs
+from .pairs cimport Pairing, Request, check_pairs, lower_pairs, pair_up, read_pairs, read_request
 
 
 cdef object apply(Call call, int action, dst, src, scale, shift, casting):
@@ -14,7 +15,8 @@ cdef object apply(Call call, int action, dst, src, scale, shift, casting):
     pair_up(call, &pairing, dst, listed(src))
     read_pairs(call, &pairing)
     check_pairs(call, &pairing, &request)
-    run_pairs(call, &pairing, &request)
+    lower_pairs(call, &pairing, &request)
+    run_moves(call)
     return dst
 
 

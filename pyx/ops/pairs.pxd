@@ -33,7 +33,7 @@ cdef int check_pairs(Call call, Pairing* pairing, const Request* request) except
 cdef int find_overlaps(
     Call call, Pairing* pairing, const Request* request, bint is_elementwise
 ) except -1
-cdef int run_pairs(Call call, const Pairing* pairing, Request* request) except -1
+cdef int lower_pairs(Call call, const Pairing* pairing, Request* request) except -1
 
 
 cdef inline bint is_array(bint present, const View* operand) noexcept:

@@ -1,4 +1,4 @@
-"""The stages of an elementwise operator that writes in place: pair, read, check, run."""
+"""The stages of an elementwise operator that writes in place: pair, read, check, lower."""
 
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t
@@ -20,7 +20,7 @@ from ..plan.aliasing cimport (
     check_writable,
     resolve_aliasing,
 )
-from ..plan.lowering cimport Effect, add_move, beside, run_moves, stage
+from ..plan.lowering cimport Effect, add_move, beside, stage
 from ..plan.options cimport (
     add_result_shape,
     effect_on,
@@ -282,7 +282,7 @@ cdef int lower_pair(Call call, const Pair* pair, const Request* request, bint in
     return 0
 
 
-cdef int run_pairs(Call call, const Pairing* pairing, Request* request) except -1:
+cdef int lower_pairs(Call call, const Pairing* pairing, Request* request) except -1:
     cdef Options* options = &request.options
     cdef const Pair* pair
     cdef int64_t index
@@ -297,7 +297,7 @@ cdef int run_pairs(Call call, const Pairing* pairing, Request* request) except -
             lower_pair(call, pair, request, not pairing.tree.is_lone)
         if has_data(&pair.dst):
             mark_written(call, <object>pair.dst.elements, &pair.dst.view)
-    return run_moves(call)
+    return 0
 
 
 cdef int read_weight(Call call, object weight, View* view) except -1:

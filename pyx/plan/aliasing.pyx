@@ -12,7 +12,7 @@ import numpy as np
 
 from ..core.call cimport begin, locate, new_table, path_of
 from ..core.dtypes cimport itemsize
-from ..core.views cimport JAX, NUMPY, READ_ONLY, WEAK, framework_of, same_view
+from ..core.views cimport JAX, NUMPY, READ_ONLY, WEAK, framework_of, is_contiguous, same_view
 from ..index.sorting cimport sort_by_key
 from ..read.arrays cimport bump_versions, mark_written, read_array
 from .results cimport share
@@ -61,7 +61,7 @@ cdef int check_writable(Call call, const View* view) except -1:
         raise call.error(ValueError, "a JAX array is immutable, so it cannot be a destination")
     if view.flags & READ_ONLY:
         raise call.error(ValueError, "the destination is read-only")
-    if view.size > 1 and overlaps_itself(call, view):
+    if view.size > 1 and not is_contiguous(view) and overlaps_itself(call, view):
         raise call.error(ValueError, "the destination overlaps itself, as a broadcast view does")
     return 0
 

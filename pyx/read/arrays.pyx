@@ -10,9 +10,9 @@ import numpy as np
 from tensormove import frameworks
 from tensormove.errors import GradientError
 
-from ..core.call cimport gpu_use, hold, reserve_axes
+from ..core.call cimport gpu_use, hold, new_table
 from ..core.dlpack cimport DLTensor, read_capsule, read_dltensor
-from ..core.dtypes cimport NO_DTYPE, from_type_number
+from ..core.dtypes cimport NO_DTYPE, from_type_number, itemsize
 from ..core.views cimport (
     CONJUGATED,
     CUPY,
@@ -44,7 +44,9 @@ from .libtorch cimport (
     IS_NEGATED,
     IS_NOT_STRIDED,
     REQUIRES_GRAD,
-    describe_tensor,
+    bump_directly,
+    describe_usual_tensor,
+    learn_dtype,
     torch_flags,
 )
 
@@ -67,26 +69,36 @@ cdef str type_name(object value):
     return type(value).__qualname__
 
 
-cdef int read_ndarray(Call call, cnp.ndarray array, View* view) except -1:
-    cdef int dtype = from_type_number(cnp.PyArray_TYPE(array))
-    cdef int ndim = cnp.PyArray_NDIM(array), axis
-    cdef int64_t size = 1
-    if dtype == NO_DTYPE:
-        raise call.error(TypeError, f"unsupported dtype {array.dtype}")
-    if ndim > MAX_RANK:
-        raise call.error(ValueError, f"expected a rank of at most {MAX_RANK}, got {ndim}")
-    reserve_axes(call, view, ndim)
-    for axis in range(ndim):
-        view.shape[axis] = cnp.PyArray_DIMS(array)[axis]
-        view.byte_strides[axis] = cnp.PyArray_STRIDES(array)[axis]
-        size *= view.shape[axis]
-    view.data = cnp.PyArray_BYTES(array)
-    view.size = size
-    view.dtype = dtype
-    view.home = HOST
+cdef inline void describe_ndarray(cnp.ndarray array, View* view) noexcept:
+    """The view borrows NumPy's own shape and strides."""
+    view.data, view.ndim = cnp.PyArray_BYTES(array), cnp.PyArray_NDIM(array)
+    view.shape = <int64_t*>cnp.PyArray_DIMS(array)
+    view.byte_strides = <int64_t*>cnp.PyArray_STRIDES(array)
+    view.dtype, view.home = from_type_number(cnp.PyArray_TYPE(array)), HOST
     view.flags = (0 if cnp.PyArray_ISWRITEABLE(array) else READ_ONLY) | (
         0 if cnp.PyArray_ISNOTSWAPPED(array) else SWAPPED
     )
+
+
+cdef inline void copy_axes(View* view, int64_t* room, int64_t stride_unit) noexcept:
+    """Gives a view its own copy of the axes that it has borrowed, and its size."""
+    cdef const int64_t* shape = view.shape
+    cdef const int64_t* strides = view.byte_strides
+    cdef int64_t size = 1, extent, axis, ndim = view.ndim
+    for axis in range(ndim):
+        extent = room[axis] = shape[axis]
+        room[ndim + axis] = strides[axis] * stride_unit
+        size *= extent
+    view.shape, view.byte_strides, view.size = room, room + ndim, size
+
+
+cdef inline int read_ndarray(Call call, cnp.ndarray array, View* view) except -1:
+    describe_ndarray(array, view)
+    if <signed char>view.dtype == NO_DTYPE:
+        raise call.error(TypeError, f"unsupported dtype {array.dtype}")
+    if view.ndim > MAX_RANK:
+        raise call.error(ValueError, f"expected a rank of at most {MAX_RANK}, got {view.ndim}")
+    copy_axes(view, new_table(call, 2 * view.ndim), 1)
     return 0
 
 
@@ -141,41 +153,94 @@ cdef int refuse_gradient(Call call) except -1:
     return 0
 
 
-cdef inline int refuse_tangent(Call call, object tensor) except -1:
+cdef inline int refuse_derivatives(Call call, object tensor, bint has_gradient) except -1:
+    if has_gradient and not call.ignores_gradients:
+        refuse_gradient(call)
+    if not call.has_no_tangents:
+        refuse_tangent(call, tensor)
+    return 0
+
+
+cdef int refuse_tangent(Call call, object tensor) except -1:
     global forward_ad_globals
     if forward_ad_globals is None:
         forward_ad_globals = vars(torch().forward_ad)
     # Only inside `dual_level` can a tensor have one, and this is the quickest way to ask.
-    if forward_ad_globals["_current_level"] is not OUTSIDE_DUAL_LEVEL and (
-        torch().forward_ad.unpack_dual(tensor).tangent is not None
-    ):
+    call.has_no_tangents = forward_ad_globals["_current_level"] is OUTSIDE_DUAL_LEVEL
+    if not call.has_no_tangents and torch().forward_ad.unpack_dual(tensor).tangent is not None:
         raise call.error(ValueError, "it has a forward-mode tangent, which would be dropped")
     return 0
 
 
+cdef inline bint read_usual_tensor(Call call, object tensor, View* view) except -1:
+    cdef bint has_gradient
+    if not describe_usual_tensor(tensor, view, &has_gradient):
+        return False
+    copy_axes(view, new_table(call, 2 * view.ndim), itemsize(view.dtype))
+    refuse_derivatives(call, tensor, has_gradient)
+    # Torch lets a broadcast view have more bytes than can be counted.
+    return 0 < view.size < <int64_t>1 << 58
+
+
+cdef bint still_shows(Call call, object value, const View* before) except -1:
+    """Whether a dense value on the host reads as it did. False may also mean that it is unusual."""
+    cdef TypeInfo info = type_info(value)
+    cdef bint has_gradient = False
+    cdef int64_t unit = 1
+    cdef View now
+    cdef int axis
+    if info.reader == FROM_NDARRAY:
+        describe_ndarray(<cnp.ndarray>value, &now)
+    elif info.framework == TORCH and info.role == DENSE and (
+        describe_usual_tensor(value, &now, &has_gradient)
+    ):
+        unit = itemsize(now.dtype)
+    else:
+        return False
+    if not (
+        now.data == before.data and now.dtype == before.dtype and now.flags == before.flags
+        and now.ndim == before.ndim
+    ):
+        return False
+    for axis in range(now.ndim):
+        if now.shape[axis] != before.shape[axis] or (
+            now.shape[axis] > 1 and now.byte_strides[axis] * unit != before.byte_strides[axis]
+        ):
+            return False
+    if info.framework == TORCH:
+        refuse_derivatives(call, value, has_gradient)
+    return True
+
+
 cdef bint try_read_array(Call call, object value, TypeInfo info, View* view) except -1:
     """Reads a value whose role is DENSE. False if it turns out to be a sparse torch tensor."""
+    if info.reader == FROM_NDARRAY:
+        read_ndarray(call, <cnp.ndarray>value, view)
+        return True
+    if info.framework == TORCH and read_usual_tensor(call, value, view):
+        return True
+    return read_other_array(call, value, info, view)
+
+
+cdef bint read_other_array(Call call, object value, TypeInfo info, View* view) except -1:
     cdef DLTensor tensor
     cdef int flags = 0
     if info.framework == TORCH:
         flags = torch_flags(value)
-        if flags & REQUIRES_GRAD and not call.ignores_gradients:
-            refuse_gradient(call)
         if flags & IS_NOT_STRIDED:
+            if flags & REQUIRES_GRAD and not call.ignores_gradients:
+                refuse_gradient(call)
             return False
-        refuse_tangent(call, value)
-    if info.reader == FROM_NDARRAY:
-        read_ndarray(call, <cnp.ndarray>value, view)
-    elif info.reader == FROM_EXCHANGE_TABLE:
+        refuse_derivatives(call, value, flags & REQUIRES_GRAD)
+    if info.reader == FROM_EXCHANGE_TABLE:
         try:
-            if info.framework == TORCH and not flags & IS_FREED:
-                describe_tensor(info.table, value, &tensor)
-            else:
-                info.table.describe(<void*>value, &tensor)
+            info.table.describe(<void*>value, &tensor)
         except RuntimeError as error:
             raise call.relocated(error) from None
         read_dltensor(call, &tensor, view)
-        if view.home & GPU and info.framework == PADDLE:
+        if info.framework == TORCH:
+            learn_dtype(value, view)
+        elif view.home & GPU and info.framework == PADDLE:
             hold(call, read_capsule(call, value.__dlpack__(stream=1), view))
             note_unknown_stream(call)
     elif info.reader == FROM_GPU_ARRAY:
@@ -222,7 +287,7 @@ cdef int mark_written(Call call, object value, const View* view) except -1:
 
 
 cdef int bump_versions(Call call) except -1:
-    if call.torch_written is not None:
+    if call.torch_written is not None and not bump_directly(call.torch_written):
         torch().bump_versions(call.torch_written)
     if call.paddle_written is not None:
         adapter("paddle").bump_versions(call.paddle_written)

@@ -1,4 +1,4 @@
-from ..core.dlpack cimport DLTensor, ExchangeTable
+from ..core.views cimport View
 
 # What DLPack leaves out about a torch tensor. In step with `frameworks.torch.flags`.
 cdef enum:
@@ -10,4 +10,6 @@ cdef enum:
 
 cdef int find_libtorch(object adapter) except -1
 cdef int torch_flags(object tensor) except -1
-cdef int describe_tensor(const ExchangeTable* table, object tensor, DLTensor* found) except -1
+cdef void learn_dtype(object tensor, const View* view) noexcept
+cdef bint describe_usual_tensor(object tensor, View* view, bint* has_gradient) noexcept
+cdef bint bump_directly(list tensors) except -1

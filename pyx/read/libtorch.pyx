@@ -5,8 +5,13 @@ spends on one. The exchange table itself costs 100 ns, mostly for a reference th
 """
 
 from libc.stdint cimport int32_t, int64_t, uintptr_t
+from libc.string cimport memset
+
+from ..core.dtypes cimport NO_DTYPE, is_complex, itemsize
+from ..core.views cimport MAX_RANK, TORCH
 
 ctypedef unsigned char (*Predicate)(const void*) noexcept nogil
+ctypedef void (*Action)(const void*) noexcept nogil
 # A function of libtorch's stable C interface: it writes its answer, and returns 0 on success.
 ctypedef int32_t (*Getter)(const void*, void*) noexcept nogil
 
@@ -18,11 +23,13 @@ cdef enum:
 cdef object through_python = None
 # Where the Python object keeps its `at::Tensor`, which is one pointer; 0 if that is not known.
 cdef Py_ssize_t handle_offset = 0
-cdef Predicate is_negated, is_conjugated, requires_grad
+cdef Predicate is_negated, is_conjugated, requires_grad, is_inference
+cdef Action bump_version
 cdef Getter get_layout, get_storage_size, get_device_type, get_dtype
-cdef Getter get_dim, get_sizes, get_strides, get_data_ptr
-# For each of torch's scalar types, what the exchange table once said of a CPU tensor of it.
-cdef DLTensor precedents[SCALAR_TYPES]
+cdef Getter get_dim, get_sizes, get_strides, get_data_ptr, get_storage_offset
+# For each of torch's scalar types, the dtype that DLPack once gave for it.
+cdef signed char known_dtypes[SCALAR_TYPES]
+memset(known_dtypes, NO_DTYPE, sizeof(known_dtypes))
 
 
 cdef inline void* address(dict found, str name) except NULL:
@@ -30,9 +37,9 @@ cdef inline void* address(dict found, str name) except NULL:
 
 
 cdef int find_libtorch(object adapter) except -1:
-    global through_python, handle_offset, is_negated, is_conjugated, requires_grad
-    global get_layout, get_storage_size, get_device_type, get_dtype
-    global get_dim, get_sizes, get_strides, get_data_ptr
+    global through_python, handle_offset, is_negated, is_conjugated, requires_grad, is_inference
+    global bump_version, get_layout, get_storage_size, get_device_type, get_dtype
+    global get_dim, get_sizes, get_strides, get_data_ptr, get_storage_offset
     if through_python is not None:
         return 0
     through_python = adapter.flags
@@ -42,6 +49,8 @@ cdef int find_libtorch(object adapter) except -1:
     is_negated = <Predicate>address(found, "is_neg")
     is_conjugated = <Predicate>address(found, "is_conj")
     requires_grad = <Predicate>address(found, "requires_grad")
+    is_inference = <Predicate>address(found, "is_inference")
+    bump_version = <Action>address(found, "bump_version")
     get_layout = <Getter>address(found, "layout")
     get_storage_size = <Getter>address(found, "storage_size")
     get_device_type = <Getter>address(found, "device_type")
@@ -50,6 +59,7 @@ cdef int find_libtorch(object adapter) except -1:
     get_sizes = <Getter>address(found, "sizes")
     get_strides = <Getter>address(found, "strides")
     get_data_ptr = <Getter>address(found, "data_ptr")
+    get_storage_offset = <Getter>address(found, "storage_offset")
     handle_offset = found["handle_offset"]
     return 0
 
@@ -73,30 +83,51 @@ cdef int torch_flags(object tensor) except -1:
     return flags | IS_NEGATED * is_negated(handle) | IS_CONJUGATED * is_conjugated(handle)
 
 
-cdef int describe_tensor(const ExchangeTable* table, object tensor, DLTensor* found) except -1:
-    """As the exchange table does, which is asked about anything new or unusual."""
+cdef inline int scalar_type_of(const void** handle) noexcept:
+    cdef int32_t scalar_type = 0
+    get_dtype(handle, &scalar_type)
+    return min(scalar_type, <int32_t>SCALAR_TYPES - 1)
+
+
+cdef void learn_dtype(object tensor, const View* view) noexcept:
+    """Notes what DLPack has made of a tensor's scalar type."""
+    if handle_offset and not is_complex(view.dtype):
+        known_dtypes[scalar_type_of(handle_of(tensor))] = view.dtype
+
+
+cdef bint describe_usual_tensor(object tensor, View* view, bint* has_gradient) noexcept:
+    """Only for a real CPU tensor with storage, of a dtype met before and with no lazy flag.
+
+    The view borrows torch's own shape and strides, and those count elements.
+    """
     cdef const void** handle = handle_of(tensor)
-    cdef int32_t scalar_type = 0, device = CPU
-    cdef int64_t ndim = 0
-    if (
-        handle_offset == 0
-        or get_dtype(handle, &scalar_type)
-        or get_device_type(handle, &device)
-        or device != CPU
-        or not 0 <= scalar_type < SCALAR_TYPES
-    ):
-        return table.describe(<void*>tensor, found)
-    found[0] = precedents[scalar_type]
-    if (
-        found.bits == 0
-        or get_sizes(handle, &found.shape)
-        or get_strides(handle, &found.strides)
+    cdef int32_t layout = STRIDED, device = CPU
+    cdef int64_t ndim = 0, offset = 0
+    if handle_offset == 0:
+        return False
+    cdef int dtype = known_dtypes[scalar_type_of(handle)]
+    get_layout(handle, &layout)
+    get_device_type(handle, &device)
+    if dtype == NO_DTYPE or layout != STRIDED or device != CPU or is_negated(handle) or (
+        get_sizes(handle, &view.shape)
+        or get_strides(handle, &view.byte_strides)
         or get_dim(handle, &ndim)
-        or get_data_ptr(handle, &found.data)
+        or get_storage_offset(handle, &offset)
+        or get_data_ptr(handle, &view.data)
     ):
-        table.describe(<void*>tensor, found)
-        precedents[scalar_type] = found[0]
-        precedents[scalar_type].byte_offset = 0
-        return 0
-    found.ndim = ndim
-    return 0
+        return False
+    view.ndim, view.dtype, view.flags, view.home = ndim, dtype, 0, TORCH
+    has_gradient[0] = requires_grad(handle[0])
+    # Freed storage has a null address, from which the offset is counted all the same.
+    return ndim <= MAX_RANK and view.data != NULL and <int64_t>view.data != offset * itemsize(dtype)
+
+
+cdef bint bump_directly(list tensors) except -1:
+    """False if libtorch's functions were not found."""
+    if handle_offset == 0:
+        return False
+    for tensor in tensors:
+        # An inference tensor has no version, and libtorch would throw.
+        if not is_inference(handle_of(tensor)):
+            bump_version(handle_of(tensor))
+    return True

@@ -27,6 +27,8 @@ current_gpu = torch.cuda.current_device
 _PROBES = {
     "is_neg": "_ZN2at6native6is_negERKNS_6TensorE",
     "is_conj": "_ZN2at6native7is_conjERKNS_6TensorE",
+    "is_inference": "_ZN2at6native12is_inferenceERKNS_6TensorE",
+    "bump_version": "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE",
     "requires_grad": "_ZNK3c1010TensorImpl13requires_gradEv",
     **{
         name: f"aoti_torch_get_{name}"
@@ -39,6 +41,7 @@ _PROBES = {
             "sizes",
             "strides",
             "data_ptr",
+            "storage_offset",
         )
     },
 }
