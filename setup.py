@@ -51,7 +51,7 @@ def extension(name, source, flags):
         name,
         [str(source)],
         include_dirs=[numpy.get_include(), str(SOURCES / "cpu"), "cuda"],
-        depends=["cuda/tasks.h" if "gpu" in name else str(SOURCES / "cpu/vectors.h")],
+        depends=["cuda/tasks.h"] if "gpu" in name else list(map(str, SOURCES.glob("cpu/*.h"))),
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
         extra_compile_args=[*COMPILE_FLAGS, *flags],
         extra_link_args=[*LINK_FLAGS, *flags],

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 import torch
 from torch.nn.functional import embedding_bag
-from torch.nn.utils.rnn import pack_sequence, pad_sequence
+from torch.nn.utils.rnn import pack_sequence, pad_sequence, unpack_sequence
 from torch.utils.data import default_collate
 
 import tensormove as tm
@@ -247,10 +247,12 @@ def padding(dice, operator):
         )
     packed, steps = pack_sequence(t_data.split(sizes), enforce_sorted=False), tm.to_steps(x)
     if operator == "from_steps":
-        unpack = torch.nn.utils.rnn.unpack_sequence
-        return dice.contest(
-            lambda: tm.from_steps(steps, lengths), torch=lambda: torch.cat(unpack(packed))
-        )
+        t_steps = list(tm.to_steps(t))
+
+        def from_list():
+            return torch.cat(unpack_sequence(packed._replace(data=torch.cat(t_steps))))
+
+        return dice.contest(lambda: tm.from_steps(steps, lengths), torch=from_list)
 
     def with_torch():
         packed = pack_sequence(t_data.split(sizes), enforce_sorted=False)

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-from ..core.dtypes cimport FLOAT32, FLOAT64, itemsize
+from ..core.dtypes cimport itemsize
 from ..core.moves cimport ADD, DST, SCALE, SRC, Move, Transform
 
 cdef enum:
@@ -67,7 +67,7 @@ cdef inline bint adds_plainly(const Move* move, char** data, int64_t row_strides
     """Whether a move adds aligned, packed rows of its work dtype, times at most one number."""
     cdef const Transform* transform = &move.transform
     cdef int work = transform.work
-    if transform.action != ADD or (work != FLOAT32 and work != FLOAT64) or not has_packed_row(move):
+    if transform.action != ADD or not has_packed_row(move):
         return False
     if transform.has_scale and (
         move.axes.byte_strides[SCALE] or transform.flags[SCALE] or <size_t>data[SCALE] % 8

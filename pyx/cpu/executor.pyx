@@ -19,6 +19,7 @@ from .walks cimport TILE_NBYTES, choose_walk
 
 cdef enum:
     # A call that moves more than this cannot leave its result in the cache anyway.
+    # Up to twice as much, every other chunk is cached, so that cache and memory share the work.
     SMALLEST_STREAMED_COST = 24 << 20
     # Releasing and retaking the GIL is not worth it for less than a few microseconds.
     SMALLEST_UNLOCKED_COST = 64 << 10
@@ -37,7 +38,7 @@ cdef struct Job:
     int64_t chunk_cost
     char* scratch
     int64_t scratch_nbytes
-    bint streams, rehearses
+    bint streams, alternates, rehearses
 
 
 cdef inline bint is_scatter(const Move* move) noexcept nogil:
@@ -90,7 +91,9 @@ cdef inline int64_t unit_at(const Move* move, int64_t cost_start, int64_t cost) 
 
 cdef void run_chunk(void* job_address, int64_t chunk, int thread) noexcept nogil:
     cdef const Job* job = <const Job*>job_address
-    cdef Worker worker = Worker(NULL, job.streams, job.rehearses)
+    cdef Worker worker = Worker(
+        NULL, job.streams and not (job.alternates and chunk & 1), job.rehearses
+    )
     cdef int64_t low = chunk * job.chunk_cost, high = low + job.chunk_cost
     cdef int64_t index = 0, beyond = job.count, middle, cost_start, start, stop
     cdef Move* move
@@ -133,7 +136,7 @@ cdef void run_chunk(void* job_address, int64_t chunk, int thread) noexcept nogil
 
 
 cdef int run_on_cpu(Call call, Move* moves, int64_t count, bint rehearses) except -1:
-    cdef Job job = Job(moves, count, 0, NULL, 0, False, rehearses)
+    cdef Job job = Job(moves, count, 0, NULL, 0, False, False, rehearses)
     cdef int64_t cost = 0, effort, index, chunks = 1
     cdef bint has_scatters = False
     cdef Move* move
@@ -144,6 +147,7 @@ cdef int run_on_cpu(Call call, Move* moves, int64_t count, bint rehearses) excep
     if cost == 0:
         return 0
     job.streams = cost >= SMALLEST_STREAMED_COST or treats_all_as_large
+    job.alternates = cost < 2 * SMALLEST_STREAMED_COST
     effort = cost
     for index in range(count):
         move = &moves[index]

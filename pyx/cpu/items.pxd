@@ -46,7 +46,7 @@ cdef inline void copy_items(
     for i in range(count):
         if piece >= 8 and src.index != NULL:
             prefetch(start_of(&src, src_base, min(i + 2 * ROWS_AHEAD, count - 1)))
-        if piece >= 8 and dst.index != NULL:
+        if dst.index != NULL:
             prefetch(start_of(&dst, dst_base, min(i + 2 * ROWS_AHEAD, count - 1)))
         if size:
             copy_ends(start_of(&dst, dst_base, i), start_of(&src, src_base, i), size, piece)

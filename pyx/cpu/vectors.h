@@ -83,11 +83,13 @@ TM_INLINE void tm_set_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0
 
 #define TM_VECTOR ((int64_t)sizeof(tm_vector))
 
-/* Adds lanes of floats (`size` 4) or of doubles. */
-TM_INLINE tm_vector tm_add(tm_vector a, tm_vector b, int size) {
-    typedef float floats __attribute__((vector_size(sizeof(tm_vector))));
-    typedef double doubles __attribute__((vector_size(sizeof(tm_vector))));
-    return size == 4 ? (tm_vector)((floats)a + (floats)b) : (tm_vector)((doubles)a + (doubles)b);
+/* Copies 64 bytes by the widest moves that there are. */
+TM_INLINE void tm_copy_line(char *to, const char *from) {
+#if defined(__AVX512F__)
+    _mm512_storeu_si512(to, _mm512_loadu_si512(from));
+#else
+    for (int at = 0; at < 64; at += TM_VECTOR) tm_store(to + at, tm_load(from + at));
+#endif
 }
 
 TM_INLINE void tm_prefetch(const char *address) { __builtin_prefetch(address, 0, 3); }

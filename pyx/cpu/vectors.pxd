@@ -10,11 +10,11 @@ cdef extern from "vectors.h" nogil:
     const uint64_t NON_IEEE_MODES "TM_NON_IEEE_MODES"
 
     Vector load "tm_load"(const char*)
+    void copy_line "tm_copy_line"(char*, const char*)
     void store "tm_store"(char*, Vector)
     void stream "tm_stream"(char*, Vector)
     void stream16 "tm_stream16"(char*, const char*)
     void stream4 "tm_stream4"(char*, const char*)
-    Vector add "tm_add"(Vector, Vector, int)
     void finish_streaming "tm_finish_streaming"()
     void prefetch "tm_prefetch"(const char*)
     void transpose "tm_transpose"(char*, int64_t, char**, int64_t, int)
@@ -58,15 +58,15 @@ cdef inline void copy_bytes(char* dst, const char* src, int64_t nbytes) noexcept
             store(dst + nbytes - 2 * VECTOR, load(src + nbytes - 2 * VECTOR))
         store(dst + nbytes - VECTOR, load(src + nbytes - VECTOR))
     elif nbytes >= VECTOR:
-        store(dst, load(src))
-        done = VECTOR - (<uintptr_t>dst & (VECTOR - 1))
-        while done + 2 * VECTOR < nbytes:
-            store(dst + done, load(src + done))
-            store(dst + done + VECTOR, load(src + done + VECTOR))
-            done += 2 * VECTOR
-        if done + VECTOR < nbytes:
-            store(dst + done, load(src + done))
-        store(dst + nbytes - VECTOR, load(src + nbytes - VECTOR))
+        copy_line(dst, src)
+        done = LINE - (<uintptr_t>dst & (LINE - 1))
+        while done + 2 * LINE < nbytes:
+            copy_line(dst + done, src + done)
+            copy_line(dst + done + LINE, src + done + LINE)
+            done += 2 * LINE
+        if done + LINE < nbytes:
+            copy_line(dst + done, src + done)
+        copy_line(dst + nbytes - LINE, src + nbytes - LINE)
     elif nbytes >= 16:
         copy_ends(dst, src, nbytes, 16)
     elif nbytes >= 8:
@@ -150,6 +150,6 @@ cdef inline void fill_bytes(
         if streams:
             stream_line(dst + done, line)
         else:
-            memcpy(dst + done, line, LINE)
+            copy_line(dst + done, line)
         done += LINE
     write_bytes(dst + done, line, nbytes - done, streams)

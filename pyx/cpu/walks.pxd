@@ -35,6 +35,8 @@ cdef struct BlockPlan:
     # Neighbouring columns are also neighbours in the destination.
     bint columns_adjoin
     bint streams, starts_alike, copies_columns
+    # A panel can be transposed straight into a destination that is cached.
+    bint needs_no_tile
     bint has_vector_items, splits_channels, merges_channels
 
 cdef int choose_walk(Call call, Move* move, bint streams) except -1

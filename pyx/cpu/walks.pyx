@@ -39,6 +39,8 @@ cdef enum:
     # Two panels, and what is being prefetched, stay in the first-level cache.
     PANEL_NBYTES = 8 << 10
     LOOKAHEAD_NBYTES = 12 << 10
+    # Columns this far apart compete for the same few sets of that cache.
+    CONFLICTING_PITCH = 1024
 
 
 cdef inline int64_t ceil_divide(int64_t a, int64_t b) noexcept:
@@ -125,6 +127,13 @@ cdef bint plan_blocks(Call call, Move* move, int first, bint streams) except -1:
     plan.copies_columns = is_packed and move.transform.bitwise
     size_blocks(plan, move)
     plan.merges_channels = is_aligned and plan.columns_adjoin and plan.stack.height <= 4
+    plan.needs_no_tile = (
+        plan.copies_columns
+        and plan.has_vector_items
+        and not (plan.streams or plan.merges_channels)
+        and plan.stack.column_ndim == 1
+        and plan.stack.column_axes.byte_strides[DST] % CONFLICTING_PITCH != 0
+    )
     if not plan.columns_adjoin and plan.stack.height * plan.stack.item_length < shortest_row(move):
         return False
     move.walk = BY_BLOCKS

@@ -6,11 +6,22 @@ from libc.string cimport memcpy
 from ..core.call cimport new_table
 from ..core.dtypes cimport BOOL, itemsize
 from ..core.views cimport HOST, trailing
+from ..cpu.threads cimport run_chunks, team_size
 from ..plan.lowering cimport make_contiguous
 from .tables cimport check_indices, check_offsets, checked_side, read_table, read_vector
 
 cdef extern from * nogil:
     int trailing_zeros "__builtin_ctzll"(unsigned long long)
+
+cdef enum:
+    # What placing an entry costs, in bytes moved.
+    ENTRY_COST = 32
+
+cdef struct Placing:
+    Table indptr
+    int64_t* indices
+    int64_t bound, pitch, step, parts
+    bint has_strays, has_falls
 
 
 cdef int require_count(Call call, Table table, int64_t count) except -1:
@@ -47,31 +58,48 @@ cdef int read_indptr(Call call, const Leaf* matrix, Table* indptr) except -1:
     return check_offsets(call, indptr[0], matrix.view.size)
 
 
+cdef void place_entries(void* address, int64_t part, int _thread) noexcept nogil:
+    """Checks the indices of some lines, and replaces them with their places."""
+    cdef Placing job = (<Placing*>address)[0]
+    cdef int64_t lines = job.indptr.count - 1, strays = 0, falls = 0, line, previous, index, at
+    for line in range(lines * part // job.parts, lines * (part + 1) // job.parts):
+        previous = -1
+        for at in range(job.indptr.items[line], job.indptr.items[line + 1]):
+            index = job.indices[at]
+            strays |= index | (job.bound - 1 - index)
+            falls |= index - previous - 1
+            job.indices[at], previous = line * job.pitch + index * job.step, index
+    if strays < 0:
+        (<Placing*>address).has_strays = True
+    if falls < 0:
+        (<Placing*>address).has_falls = True
+
+
 cdef bint entry_places(Call call, const Leaf* matrix, const View* dense, Side* side) except -1:
     """Where each entry of a sparse matrix lies in a dense one of its shape.
 
     True if each line's indices ascend, so that no place repeats.
     """
     cdef int minor = (<object>matrix.value).format == "csr"
-    cdef int64_t unit = itemsize(dense.dtype), line, at
+    cdef int64_t unit = itemsize(dense.dtype)
     cdef Table indptr, indices
     read_indptr(call, matrix, &indptr)
     read_table(call, (<object>matrix.value)._structure[1], &indices)
     require_count(call, indices, matrix.view.size)
-    check_indices(call, indices, matrix.shape[minor])
     if (dense.byte_strides[0] | dense.byte_strides[1]) % unit:
         unit = 1
-    cdef int64_t step = dense.byte_strides[minor] // unit
-    cdef int64_t pitch = dense.byte_strides[1 - minor] // unit
-    cdef int64_t falls = 0, previous, index
-    for line in range(indptr.count - 1):
-        previous = -1
-        for at in range(indptr.items[line], indptr.items[line + 1]):
-            index = indices.items[at]
-            falls |= index - previous - 1
-            indices.items[at], previous = line * pitch + index * step, index
+    cdef int64_t parts = team_size(indices.count * ENTRY_COST), bound = matrix.shape[minor]
+    cdef Placing job = Placing(
+        indptr, indices.items, bound, dense.byte_strides[1 - minor] // unit,
+        dense.byte_strides[minor] // unit, parts, False, False,
+    )
+    run_chunks(place_entries, &job, parts, parts)
+    if job.has_strays:
+        read_table(call, (<object>matrix.value)._structure[1], &indices)
+        check_indices(call, indices, bound)
+        raise call.error(ValueError, "its indices changed during the call")
     side[0] = Side(indices.items, unit, 0, 0)
-    return falls >= 0
+    return not job.has_falls
 
 
 cdef int find_nonzeros(Call call, const View* dense, Table* positions) except -1:

@@ -2,19 +2,35 @@
 
 from cpython.object cimport PyObject
 from libc.stdint cimport int32_t, uint64_t
+from libc.string cimport memcpy
 
 import numpy as np
 
 from ..core.call cimport locate, new_table, scratch
 from ..core.dtypes cimport INT32, INT64
 from ..core.moves cimport DST, SRC, Move, Segments
-from ..core.views cimport ENCODING, HOST, MAX_RANK, as_tuple, device_of, same_shape, trailing
+from ..core.views cimport (
+    ENCODING,
+    HOST,
+    MAX_RANK,
+    as_tuple,
+    device_of,
+    is_plain,
+    same_shape,
+    trailing,
+)
+from ..cpu.threads cimport run_chunks, team_size
 from ..plan.lowering cimport add_move, run_moves_since
 from ..plan.segments cimport broadcast, new_segments
 from ..read.leaves cimport read_leaf
 from ..read.numbers cimport as_value
 from ..read.roles cimport DENSE, FOREIGN, RAGGED, type_info
 from .tables cimport check_indices, checked_side, copy_table, publish, read_integers, read_vector
+
+cdef enum:
+    # Items are copied so many at a time, and at this cost in bytes moved.
+    CACHED_ITEMS = 1024
+    ITEM_COST = 24
 
 # A value's own offsets. Only the ones that are needed are read, each once, and then checked.
 cdef struct Offsets:
@@ -24,20 +40,51 @@ cdef struct Offsets:
     # Its view, if it is on the GPU; else NULL.
     View* on_gpu
 
+cdef struct Copying:
+    const int64_t* source
+    Table table
+    int64_t parts
+    # For each part.
+    uint64_t* largest
 
-cdef int64_t smallest_bound(Table table) noexcept:
-    """One more than the largest index; negative if any is."""
+
+cdef void copy_part(void* address, int64_t part, int _thread) noexcept nogil:
+    cdef Copying job = (<Copying*>address)[0]
+    cdef int64_t at = job.table.count * part // job.parts
+    cdef int64_t stop = job.table.count * (part + 1) // job.parts, end
     cdef uint64_t[4] largest = [0, 0, 0, 0]
-    cdef int64_t at
     cdef int lane
-    # Four running maxima, so that each step need not wait for the one before.
-    for at in range(table.count // 4):
-        for lane in range(4):
-            largest[lane] = max(largest[lane], <uint64_t>table.items[4 * at + lane])
-    for at in range(table.count & -4, table.count):
-        largest[0] = max(largest[0], <uint64_t>table.items[at])
-    largest[0] = max(largest[0], largest[1], largest[2], largest[3])
-    return -1 if largest[0] >> 62 else largest[0] + (table.count > 0)
+    while at < stop:
+        end = min(at + CACHED_ITEMS, stop)
+        if job.source != job.table.items:
+            memcpy(job.table.items + at, job.source + at, (end - at) * sizeof(int64_t))
+        # Four running maxima, so that each step need not wait for the one before.
+        while at + 4 <= end:
+            for lane in range(4):
+                largest[lane] = max(largest[lane], <uint64_t>job.table.items[at + lane])
+            at += 4
+        while at < end:
+            largest[0] = max(largest[0], <uint64_t>job.table.items[at])
+            at += 1
+    job.largest[part] = max(largest[0], largest[1], largest[2], largest[3])
+
+
+cdef int64_t copy_and_bound(Call call, const View* view, Table* table) except? -2:
+    """Copies an index, and returns one more than its largest entry; negative if any is."""
+    cdef int64_t parts = team_size(view.size * ITEM_COST), part
+    cdef Copying job = Copying(<int64_t*>view.data, Table(NULL, 0), parts, NULL)
+    job.largest = <uint64_t*>new_table(call, parts)
+    if view.dtype == INT64 and is_plain(view) and not device_of(view):
+        table[0] = Table(new_table(call, view.size), view.size)
+    else:
+        copy_table(call, view, table)
+        job.source = table.items
+    job.table = table[0]
+    run_chunks(copy_part, &job, parts, parts)
+    cdef uint64_t largest = 0
+    for part in range(parts):
+        largest = max(largest, job.largest[part])
+    return -1 if largest >> 62 else largest + (table.count > 0)
 
 
 cdef int broadcast_together(Call call, View* views, int count) except -1:
@@ -104,8 +151,7 @@ cdef int read_index(Call call, object value, Index* index) except -1:
 cdef int copy_tables(Call call, const Index* index, const View* views) except -1:
     cdef int axis
     for axis in range(index.axes):
-        copy_table(call, &views[axis], &index.tables[axis])
-        index.bounds[axis] = smallest_bound(index.tables[axis])
+        index.bounds[axis] = copy_and_bound(call, &views[axis], &index.tables[axis])
     return 0
 
 

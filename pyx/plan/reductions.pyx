@@ -205,11 +205,11 @@ cdef int add_in_order(
     """Applies source rows one by one to indexed rows, which may repeat."""
     cdef Segments* segments = new_segments(call, count, NULL)
     segments.sides[DST], segments.sides[SRC] = dst, src
-    segments.may_repeat = True
     # A GPU has no order to keep, so it would first look for each row's last source.
     if device_of(dst_row) == GPU:
         is_unique = is_unique or count < 2 or (not dst.gpu_bound and is_ascending(dst.index, count))
-        segments.may_repeat = not is_unique
+    # The CPU's loops for rows that may repeat are also its fastest for adding rows.
+    segments.may_repeat = not is_unique or (effect.action == ADD and device_of(dst_row) != GPU)
     if count and dst_row.size:
         add_move(call, dst_row, src_row, effect).segments = segments
     return 0

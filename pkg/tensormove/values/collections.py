@@ -1,6 +1,6 @@
 """Values that hold other values. Operators see through them as they do through lists."""
 
-from collections.abc import Iterable, MutableSequence
+from collections.abc import Iterable, Iterator, MutableSequence
 from typing import Any, Self
 
 from .._native.ops.copies import assign
@@ -43,6 +43,9 @@ class LoDTensorArray(Picklable, MutableSequence[Any]):
 
     def __len__(self) -> int:
         return len(self._items)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._items)
 
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):

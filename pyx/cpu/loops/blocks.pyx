@@ -299,11 +299,12 @@ cdef void merge_channels(char* tile, const Panel* panel, int64_t size) noexcept 
 
 
 cdef inline void transpose_panel(
-    char* tile, Panel panel, Panel ahead, Outflow* out, Move* move, const Worker* worker, int size
+    char* tile, int64_t pitch, Panel panel, Panel ahead, Outflow* out, Move* move,
+    const Worker* worker, int size,
 ) noexcept nogil:
     """For a constant `size`, and a panel at least 16 bytes wide."""
     cdef int strip = VECTOR // size
-    cdef int64_t pitch = (<const BlockPlan*>move.walk_plan).pitch, step = 16 // size * pitch
+    cdef int64_t step = 16 // size * pitch
     cdef int64_t steps_a_strip = (out.count * strip - 1) // panel.row_count + 1
     cdef int64_t stop = panel.offset + panel.nbytes, top = 0, at, row, _
     cdef char* rows[LONGEST_STRIP]
@@ -349,8 +350,8 @@ cdef void gather_panel(
 
 
 cdef void read_panel(
-    char* tile, const Panel* panel, int64_t width, const Panel* ahead, Outflow* out, Move* move,
-    const Worker* worker,
+    char* tile, int64_t pitch, const Panel* panel, int64_t width, const Panel* ahead, Outflow* out,
+    Move* move, const Worker* worker,
 ) noexcept nogil:
     """Transposes a panel into a tile. Meanwhile it prefetches one, and writes out another."""
     cdef const BlockPlan* plan = <const BlockPlan*>move.walk_plan
@@ -360,13 +361,13 @@ cdef void read_panel(
     elif not plan.has_vector_items or panel.nbytes < 16:
         gather_panel(tile, panel, width, ahead, out, move, worker)
     elif plan.item_nbytes == 1:
-        transpose_panel(tile, panel[0], ahead[0], out, move, worker, 1)
+        transpose_panel(tile, pitch, panel[0], ahead[0], out, move, worker, 1)
     elif plan.item_nbytes == 2:
-        transpose_panel(tile, panel[0], ahead[0], out, move, worker, 2)
+        transpose_panel(tile, pitch, panel[0], ahead[0], out, move, worker, 2)
     elif plan.item_nbytes == 4:
-        transpose_panel(tile, panel[0], ahead[0], out, move, worker, 4)
+        transpose_panel(tile, pitch, panel[0], ahead[0], out, move, worker, 4)
     else:
-        transpose_panel(tile, panel[0], ahead[0], out, move, worker, 8)
+        transpose_panel(tile, pitch, panel[0], ahead[0], out, move, worker, 8)
 
 
 cdef inline int64_t find_panel(
@@ -393,7 +394,9 @@ cdef void walk_by_blocks(
     cdef Block block, following
     cdef Panel panel, ahead
     cdef Outflow out
-    cdef int64_t unit, left, width, beyond
+    cdef int64_t pitch = plan.stack.column_axes.byte_strides[DST], unit, left, width, beyond
+    cdef bint is_direct
+    cdef char* dst
     cdef Lines lines[MAX_RUNS]
     out.done = out.count = 0
     out.lines = &lines[0] if plan.streams and plan.copies_columns else NULL
@@ -401,15 +404,22 @@ cdef void walk_by_blocks(
     for unit in range(start, stop):
         find_block(&following, next_rows, move, data, min(unit + 1, move.units - 1))
         left = beyond = 0
+        is_direct = plan.needs_no_tile and min(
+            block.height, block.width
+        ) * plan.item_nbytes >= VECTOR
         while left < block.width:
+            width = find_panel(&panel, &block, rows, left, plan)
+            if not find_panel(&ahead, &block, rows, left + plan.lookahead, plan):
+                beyond += find_panel(&ahead, &following, next_rows, beyond, plan)
             if plan.splits_channels:
-                width = block.width
                 split_channels(tile, &block, plan)
+            elif is_direct:
+                dst = block.corner[DST] + block.top * plan.item_nbytes + (block.left + left) * pitch
+                read_panel(dst, pitch, &panel, width, &ahead, &out, move, worker)
+                left += width
+                continue
             else:
-                width = find_panel(&panel, &block, rows, left, plan)
-                if not find_panel(&ahead, &block, rows, left + plan.lookahead, plan):
-                    beyond += find_panel(&ahead, &following, next_rows, beyond, plan)
-                read_panel(tile, &panel, width, &ahead, &out, move, worker)
+                read_panel(tile, plan.pitch, &panel, width, &ahead, &out, move, worker)
             flow(&out, move, out.count, worker)
             if left == 0:
                 start_outflow(&out, &block, plan)

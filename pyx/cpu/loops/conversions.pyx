@@ -188,17 +188,17 @@ cdef inline void cast_out(integer_t* items, const work_t* tile, int64_t count) n
     cdef integer_t smallest = ~largest
     cdef work_t value
     cdef int64_t i
-    cdef int strays = 0
+    cdef int strays = 0, fits
     if work_t is float or work_t is double:
         # Most tiles need no saturation, and then one vector instruction converts them.
         for i in range(count):
-            strays |= not (
-                (tile[i] >= max(<work_t>smallest, -<work_t>INT32_LIMIT))
-                & (tile[i] < min(<work_t>largest + 1, <work_t>INT32_LIMIT))
+            value = tile[i]
+            fits = (value >= max(<work_t>smallest, -<work_t>INT32_LIMIT)) & (
+                value < min(<work_t>largest + 1, <work_t>INT32_LIMIT)
             )
+            items[i] = <integer_t><int32_t>(value if fits else 0)
+            strays |= not fits
         if not strays:
-            for i in range(count):
-                items[i] = <integer_t><int32_t>tile[i]
             return
     for i in range(count):
         value = tile[i]

@@ -4,10 +4,20 @@ The move describes a destination row being written from a sum, and `Reduction.lo
 row being brought to the work dtype. There is a unit for each source row and each sum.
 """
 
-from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
-from libc.string cimport memset
+from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t, uintptr_t
+from libc.string cimport memcpy, memset
 
-from ...core.dtypes cimport FLOAT32, FLOAT64, INT32, component, is_complex, itemsize
+from ...core.dtypes cimport (
+    BFLOAT16,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    NO_DTYPE,
+    component,
+    is_complex,
+    itemsize,
+)
 from ...core.moves cimport DST, OPERANDS, SCALE, SRC, Move, Reduction, Side, start_of
 from ..cursors cimport copy_operands
 from ..dispatch cimport BY_ROWS, TILE, Worker, adds_plainly, has_packed_row, loops, work_t
@@ -17,24 +27,35 @@ from ..vectors cimport (
     ROWS_AHEAD,
     VECTOR,
     Vector,
-    add,
     copy_bytes,
-    load,
     prefetch,
     prefetch_bytes,
-    store,
     write_bytes,
 )
 
+cdef extern from "sums.h" nogil:
+    enum:
+        DOUBLES "TM_DOUBLES"
+        FLOATS "TM_FLOATS"
+        BFLOATS "TM_BFLOATS"
+        HALVES "TM_HALVES"
+    const bint HAS_MASKS "TM_HAS_MASKS"
+    const bint HAS_HALVES "TM_HAS_HALVES"
+    Vector load_sum "tm_load_sum"(const char*, int, int)
+    void store_sum "tm_store_sum"(char*, int, Vector)
+    Vector add "tm_add"(Vector, Vector, int)
+
 cdef enum:
-    # A sum of up to this many vectors stays in registers; a wider one goes over its rows again,
+    # A sum of up to this many vectors stays in registers. A wider one goes over its rows again,
     STRIP_VECTORS = 8
-    # up to this many bytes.
-    WIDEST_STRIPS = 512
+    # and from this many bytes, over so few at a time that the hardware prefetches them all.
+    WIDEST_STRIPS = 768
+    ROWS_A_SWEEP = 16
     # Between short sums the hardware's prefetcher loses its way, so up to this much of each row
-    # is prefetched.
+    # is prefetched, unless the whole table fits the cache.
     PREFETCHED = 512
     SHORT_SUM = 8
+    LARGEST_CACHED = 16 << 20
 
 # What stays the same from one sum to the next.
 cdef struct Pass:
@@ -45,6 +66,8 @@ cdef struct Pass:
     int64_t lanes
     # Source rows are used where they lie, or converted by one call.
     bint is_direct, is_packed
+    # The dtype of the lanes of packed rows; else NO_DTYPE.
+    int loaded
     int64_t last_item
     uint64_t largest_index
     bint* strayed
@@ -53,6 +76,11 @@ cdef struct Pass:
     # Short rows that need converting go through this tile, which holds items `low` to `high`.
     char* window
     int64_t low, high
+
+# Items `start` to `stop`, and bytes `left` to `right` of their sum, which may have been begun.
+cdef struct Strip:
+    int64_t start, stop, left, right
+    bint resumes
 
 
 cdef inline int64_t checked_index(const Pass* run, int64_t at) noexcept nogil:
@@ -63,12 +91,13 @@ cdef inline int64_t checked_index(const Pass* run, int64_t at) noexcept nogil:
     return index
 
 
-cdef inline const char* source_row(const Pass* run, int64_t at) noexcept nogil:
-    cdef const char* ahead = start_of(&run.source, run.base, min(at + ROWS_AHEAD, run.last_item))
+cdef inline const char* source_row(const Pass* run, int64_t at, int64_t skipped) noexcept nogil:
+    cdef char* base = run.base + skipped
+    cdef const char* ahead = start_of(&run.source, base, min(at + ROWS_AHEAD, run.last_item))
     prefetch(ahead)
-    if run.prefetched:
+    if run.prefetched and not skipped:
         prefetch_bytes(ahead + LINE, run.prefetched)
-    return <const char*>(<uintptr_t>run.base + checked_index(run, at) * run.source.byte_stride)
+    return <const char*>(<uintptr_t>base + checked_index(run, at) * run.source.byte_stride)
 
 
 cdef void load_row(work_t* row, const char* source, const Pass* run) noexcept nogil:
@@ -118,132 +147,166 @@ cdef void sum_through_window(work_t* total, Pass* run, int64_t start, int64_t st
 
 
 cdef inline void sum_lanes(
-    work_t* total, const Pass* run, int64_t start, int64_t stop, int lanes
+    work_t* total, const Pass* run, int64_t start, int64_t stop, int lanes, bint is_bfloat16
 ) noexcept nogil:
     """For a constant number of lanes, too few for a vector."""
     cdef work_t sums[8]
-    cdef const work_t* row
+    cdef const char* row
+    cdef uint32_t bits
+    cdef float widened
     cdef int64_t at
     cdef int i
     for i in range(lanes):
         sums[i] = -(<work_t>0)
     for at in range(start, stop):
-        row = <const work_t*>source_row(run, at)
+        row = source_row(run, at, 0)
         for i in range(lanes):
-            sums[i] += row[i]
+            if work_t is float and is_bfloat16:
+                bits = <uint32_t>(<const uint16_t*>row)[i] << 16
+                memcpy(&widened, &bits, 4)
+                sums[i] += widened
+            else:
+                sums[i] += (<const work_t*>row)[i]
     for i in range(lanes):
         total[i] = sums[i]
 
 
-cdef inline void sum_strip(
-    char* total, const Pass* run, int64_t start, int64_t stop, int64_t left, int64_t right,
-    int vectors, int size,
+cdef inline void sum_few_lanes(
+    work_t* total, const Pass* run, int64_t start, int64_t stop, bint is_bfloat16
 ) noexcept nogil:
-    """Sums bytes `left` to `right` in a constant number of vectors; the last may overlap."""
-    cdef Vector sums[STRIP_VECTORS]
-    cdef const char* row = source_row(run, start) + left
-    cdef const int64_t* index = run.source.index
-    cdef uintptr_t base = <uintptr_t>run.base + left, stride = run.source.byte_stride
-    cdef uint64_t largest = run.largest_index, position
-    cdef int64_t tail = right - left - VECTOR, at = start + 1
+    if run.lanes == 1:
+        sum_lanes(total, run, start, stop, 1, is_bfloat16)
+    elif run.lanes == 2:
+        sum_lanes(total, run, start, stop, 2, is_bfloat16)
+    elif run.lanes == 3:
+        sum_lanes(total, run, start, stop, 3, is_bfloat16)
+    elif run.lanes == 4:
+        sum_lanes(total, run, start, stop, 4, is_bfloat16)
+    elif run.lanes == 5:
+        sum_lanes(total, run, start, stop, 5, is_bfloat16)
+    elif run.lanes == 6:
+        sum_lanes(total, run, start, stop, 6, is_bfloat16)
+    else:
+        sum_lanes(total, run, start, stop, 7, is_bfloat16)
+
+
+cdef inline void add_row(
+    Vector* sums, const char* row, int64_t tail, int tail_nbytes, int vectors, int kind,
+    bint is_first,
+) noexcept nogil:
+    """`tail` is where in the sum the last vector starts. Without masks, it may overlap."""
+    cdef Vector part
     cdef int i
     for i in range(vectors):
-        sums[i] = load(row + (i * VECTOR if i + 1 < vectors else tail))
+        part = load_sum(
+            row + ((i * VECTOR if i + 1 < vectors else tail) >> (kind > FLOATS)),
+            VECTOR if i + 1 < vectors else tail_nbytes, kind,
+        )
+        sums[i] = part if is_first else add(sums[i], part, kind)
+
+
+cdef inline void sum_strip(
+    char* total, const Pass* run, Strip strip, int vectors, int kind
+) noexcept nogil:
+    """For a constant kind and number of vectors."""
+    cdef Vector sums[STRIP_VECTORS]
+    cdef const int64_t* index = run.source.index
+    cdef int64_t skipped = strip.left >> (kind > FLOATS), width = strip.right - strip.left
+    cdef int64_t tail = (vectors - 1) * VECTOR if HAS_MASKS else width - VECTOR, at = strip.start
+    cdef uintptr_t base = <uintptr_t>run.base + skipped, stride = run.source.byte_stride
+    cdef uint64_t largest = run.largest_index, position
+    cdef int rest = width - tail, i
+    total += strip.left
+    if strip.resumes:
+        add_row(sums, total, tail, rest, vectors, FLOATS, True)
+    else:
+        add_row(sums, source_row(run, at, skipped), tail, rest, vectors, kind, True)
+        at += 1
     # `source_row`, without the tests that a long sum away from the table's end does not need.
-    cdef int64_t plain_stop = min(stop, run.last_item + 1 - ROWS_AHEAD)
+    cdef int64_t plain_stop = min(strip.stop, run.last_item + 1 - ROWS_AHEAD)
     while at < plain_stop and index != NULL and not run.prefetched:
         position = index[at]
         if position > largest:
             break
         prefetch(<const char*>(base + index[at + ROWS_AHEAD] * stride))
-        row = <const char*>(base + position * stride)
-        for i in range(vectors):
-            sums[i] = add(sums[i], load(row + (i * VECTOR if i + 1 < vectors else tail)), size)
+        add_row(sums, <const char*>(base + position * stride), tail, rest, vectors, kind, False)
         at += 1
-    while at < stop:
-        row = source_row(run, at) + left
-        for i in range(vectors):
-            sums[i] = add(sums[i], load(row + (i * VECTOR if i + 1 < vectors else tail)), size)
+    while at < strip.stop:
+        add_row(sums, source_row(run, at, skipped), tail, rest, vectors, kind, False)
         at += 1
-    for i in range(vectors):
-        store(total + left + (i * VECTOR if i + 1 < vectors else tail), sums[i])
+    for i in range(vectors - 1):
+        store_sum(total + i * VECTOR, VECTOR, sums[i])
+    store_sum(total + tail, rest, sums[vectors - 1])
 
 
 cdef inline void sum_in_strips(
-    work_t* total, const Pass* run, int64_t start, int64_t stop
+    char* total, const Pass* run, int64_t start, int64_t stop, int kind
 ) noexcept nogil:
-    cdef int64_t nbytes = run.lanes * sizeof(work_t), left = 0, right
-    cdef int size = sizeof(work_t)
-    while left < nbytes:
-        right = min(left + STRIP_VECTORS * VECTOR, nbytes)
-        # Only with a literal count of vectors does the inlined strip keep its sums in registers.
-        if right - left > 7 * VECTOR:
-            sum_strip(<char*>total, run, start, stop, left, right, 8, size)
-        elif right - left > 6 * VECTOR:
-            sum_strip(<char*>total, run, start, stop, left, right, 7, size)
-        elif right - left > 5 * VECTOR:
-            sum_strip(<char*>total, run, start, stop, left, right, 6, size)
-        elif right - left > 4 * VECTOR:
-            sum_strip(<char*>total, run, start, stop, left, right, 5, size)
-        elif right - left > 3 * VECTOR:
-            sum_strip(<char*>total, run, start, stop, left, right, 4, size)
-        elif right - left > 2 * VECTOR:
-            sum_strip(<char*>total, run, start, stop, left, right, 3, size)
-        elif right - left > VECTOR:
-            sum_strip(<char*>total, run, start, stop, left, right, 2, size)
-        else:
-            sum_strip(<char*>total, run, start, stop, left, right, 1, size)
-        left = right
+    cdef int64_t nbytes = run.lanes * (8 if kind == DOUBLES else 4), width
+    cdef Strip strip = Strip(start, start, 0, 0, False)
+    while strip.stop < stop:
+        strip.start, strip.right, strip.resumes = strip.stop, 0, strip.stop > start
+        strip.stop = stop if nbytes <= WIDEST_STRIPS else min(strip.start + ROWS_A_SWEEP, stop)
+        while strip.right < nbytes:
+            width = nbytes - strip.right
+            # Strips may not overlap each other, so none is left narrower than a vector.
+            if width > STRIP_VECTORS * VECTOR:
+                width = (STRIP_VECTORS - (width < (STRIP_VECTORS + 1) * VECTOR)) * VECTOR
+            strip.left, strip.right = strip.right, strip.right + width
+            # Only with a literal count of vectors does the strip keep its sums in registers.
+            if width <= VECTOR:
+                sum_strip(total, run, strip, 1, kind)
+            elif width <= 2 * VECTOR:
+                sum_strip(total, run, strip, 2, kind)
+            elif width <= 3 * VECTOR:
+                sum_strip(total, run, strip, 3, kind)
+            elif width <= 4 * VECTOR:
+                sum_strip(total, run, strip, 4, kind)
+            elif width <= 5 * VECTOR:
+                sum_strip(total, run, strip, 5, kind)
+            elif width <= 6 * VECTOR:
+                sum_strip(total, run, strip, 6, kind)
+            elif width <= 7 * VECTOR:
+                sum_strip(total, run, strip, 7, kind)
+            else:
+                sum_strip(total, run, strip, 8, kind)
 
 
 cdef void sum_in_memory(
     work_t* total, work_t* spare, const Pass* run, int64_t start, int64_t stop
 ) noexcept nogil:
-    cdef int64_t lanes = run.lanes, at = start, i
-    cdef const work_t* a
-    cdef const work_t* b
-    cdef const work_t* c
-    cdef const work_t* d
-    load_row(total, source_row(run, at), run)
-    at += 1
-    while run.is_direct and at + 4 <= stop:
-        a, b = <const work_t*>source_row(run, at), <const work_t*>source_row(run, at + 1)
-        c, d = <const work_t*>source_row(run, at + 2), <const work_t*>source_row(run, at + 3)
-        for i in range(lanes):
-            total[i] = total[i] + a[i] + b[i] + c[i] + d[i]
-        at += 4
-    while at < stop:
-        a = <const work_t*>source_row(run, at)
+    cdef int64_t lanes = run.lanes, at, i
+    cdef const work_t* row
+    load_row(total, source_row(run, start, 0), run)
+    for at in range(start + 1, stop):
+        row = <const work_t*>source_row(run, at, 0)
         if not run.is_direct:
-            load_row(spare, <const char*>a, run)
-            a = spare
+            load_row(spare, <const char*>row, run)
+            row = spare
         for i in range(lanes):
-            total[i] += a[i]
-        at += 1
+            total[i] += row[i]
 
 
 cdef inline void sum_rows(
     work_t* total, work_t* spare, Pass* run, int64_t start, int64_t stop
 ) noexcept nogil:
-    cdef int64_t nbytes = run.lanes * sizeof(work_t) if run.is_direct else 0
+    cdef bint fills_vector = run.lanes * <int64_t>sizeof(work_t) >= VECTOR or (
+        HAS_MASKS and not (run.lanes == 1 and run.is_direct)
+    )
     if start == stop:
         memset(total, 0, run.lanes * sizeof(work_t))
-    elif nbytes == sizeof(work_t):
-        sum_lanes(total, run, start, stop, 1)
-    elif VECTOR <= nbytes <= WIDEST_STRIPS and (work_t is float or work_t is double):
-        sum_in_strips(total, run, start, stop)
-    elif nbytes == 2 * sizeof(work_t):
-        sum_lanes(total, run, start, stop, 2)
-    elif nbytes == 3 * sizeof(work_t):
-        sum_lanes(total, run, start, stop, 3)
-    elif nbytes == 4 * sizeof(work_t):
-        sum_lanes(total, run, start, stop, 4)
-    elif nbytes == 5 * sizeof(work_t):
-        sum_lanes(total, run, start, stop, 5)
-    elif nbytes == 6 * sizeof(work_t):
-        sum_lanes(total, run, start, stop, 6)
-    elif nbytes == 7 * sizeof(work_t):
-        sum_lanes(total, run, start, stop, 7)
+    elif work_t is float and fills_vector and run.loaded == FLOAT32:
+        sum_in_strips(<char*>total, run, start, stop, FLOATS)
+    elif work_t is double and fills_vector and run.loaded == FLOAT64:
+        sum_in_strips(<char*>total, run, start, stop, DOUBLES)
+    elif work_t is float and fills_vector and run.loaded == BFLOAT16:
+        sum_in_strips(<char*>total, run, start, stop, BFLOATS)
+    elif work_t is float and fills_vector and run.loaded == FLOAT16 and HAS_HALVES:
+        sum_in_strips(<char*>total, run, start, stop, HALVES)
+    elif run.is_direct and run.lanes < 8:
+        sum_few_lanes(total, run, start, stop, False)
+    elif work_t is float and run.loaded == BFLOAT16:
+        sum_few_lanes(total, run, start, stop, True)
     elif run.is_packed and not run.is_direct and run.lanes <= TILE // 4:
         sum_through_window(total, run, start, stop)
     else:
@@ -297,6 +360,7 @@ cdef void run_sums(
     cdef work_t batch[TILE]
     cdef int64_t waiting = 0
     cdef work_t* sums = total
+    cdef const work_t* found
     cdef Pass own = run[0]
     cdef work_t divisor, scale = 1
     cdef const char* ahead
@@ -319,7 +383,13 @@ cdef void run_sums(
             sums = batch + waiting * own.lanes
             waiting += 1
         start = reduction.offsets[at] if reduction.starts == NULL else reduction.starts[at]
-        sum_rows(sums, spare, &own, start, start + length)
+        if length == 1 and own.is_direct and reduction.divisors == NULL and (adds or copies):
+            found = <const work_t*>source_row(&own, start, 0)
+            if in_place or batches:
+                copy_bytes(<char*>sums, <const char*>found, nbytes)
+        else:
+            found = sums
+            sum_rows(sums, spare, &own, start, start + length)
         if reduction.divisors != NULL and reduction.divisors[at + 1] - reduction.divisors[at] > 1:
             divisor = <work_t>(reduction.divisors[at + 1] - reduction.divisors[at])
             for i in range(run.lanes):
@@ -330,10 +400,10 @@ cdef void run_sums(
             ahead = start_of(&reduction.destination, data[DST], min(at + ROWS_AHEAD, last - 1))
             prefetch_bytes(ahead, min(nbytes, <int64_t>PREFETCHED))
             for i in range(own.lanes):
-                (<work_t*>row[DST])[i] += total[i] * scale
+                (<work_t*>row[DST])[i] += found[i] * scale
             continue
         if copies:
-            write_bytes(row[DST], <char*>total, nbytes, streams)
+            write_bytes(row[DST], <const char*>found, nbytes, streams)
         else:
             loops.walks[BY_ROWS](move, row, 0, move.size, run.worker)
     if waiting:
@@ -373,9 +443,13 @@ cdef void run_reduction(
     )
     run.largest_index, run.strayed = reduction.largest_index, &move.reduction.strayed
     run.prefetched = 0
-    if run.is_packed and reduction.offsets[reduction.count] < SHORT_SUM * reduction.count:
+    cdef bint is_cached = reduction.largest_index < <uint64_t>LARGEST_CACHED // (run.lanes * 4)
+    if run.is_packed and not is_cached and (
+        reduction.offsets[reduction.count] < SHORT_SUM * reduction.count
+    ):
         run.prefetched = max(min(move.size * itemsize(source), <int64_t>PREFETCHED) - LINE, 0)
     run.is_direct = run.is_packed and source == work
+    run.loaded = component(source) if run.is_packed else NO_DTYPE
     work = component(work)
     if work == FLOAT32:
         run_sums(<float*>worker.scratch, move, data, first, last, &run, worker)

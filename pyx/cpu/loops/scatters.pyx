@@ -6,22 +6,18 @@ rows that are its own, in order, so the result is that of a plain loop whatever 
 
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-from ...core.dtypes cimport FLOAT32, itemsize
+from ...core.dtypes cimport FLOAT32, FLOAT64, INT32, itemsize
 from ...core.moves cimport DST, OPERANDS, SCALE, SRC, Move, Side, start_of
-from ..dispatch cimport BY_ROWS, Worker, adds_plainly, has_packed_row, loops
+from ..dispatch cimport BY_ROWS, Worker, adds_plainly, has_packed_row, loops, work_t
 from ..items cimport scatter
 from ..vectors cimport ROWS_AHEAD, copy_bytes, prefetch
-
-ctypedef fused real_t:
-    float
-    double
 
 cdef enum:
     BATCH = 2048
 
 
 cdef inline void add_row(
-    real_t* dst, const real_t* src, real_t scale, int64_t count
+    work_t* dst, const work_t* src, work_t scale, int64_t count
 ) noexcept nogil:
     cdef int64_t i
     for i in range(count):
@@ -36,27 +32,27 @@ cdef inline void prefetch_rows(
 
 
 cdef void add_rows(
-    real_t* _real, const Move* move, char** data, const int64_t* rows, int64_t count
+    work_t* _work, const Move* move, char** data, const int64_t* rows, int64_t count
 ) noexcept nogil:
     cdef Side dst = move.segments.sides[DST], src = move.segments.sides[SRC]
     cdef int64_t width = move.size, at
     cdef char* dst_base = data[DST]
     cdef char* src_base = data[SRC]
-    cdef real_t scale = 1
+    cdef work_t scale = 1
     if move.transform.has_scale:
         loops.to_work(&scale, move.transform.work, data[SCALE], move.transform.dtypes[SCALE], 1)
     if width == 1:
         for at in range(count):
             prefetch(start_of(&dst, dst_base, rows[min(at + 2 * ROWS_AHEAD, count - 1)]))
-            (<real_t*>start_of(&dst, dst_base, rows[at]))[0] += (
-                (<real_t*>start_of(&src, src_base, rows[at]))[0] * scale
+            (<work_t*>start_of(&dst, dst_base, rows[at]))[0] += (
+                (<work_t*>start_of(&src, src_base, rows[at]))[0] * scale
             )
         return
     for at in range(count):
         prefetch_rows(&dst, &src, data, rows[min(at + ROWS_AHEAD, count - 1)])
         add_row(
-            <real_t*>start_of(&dst, dst_base, rows[at]),
-            <real_t*>start_of(&src, src_base, rows[at]),
+            <work_t*>start_of(&dst, dst_base, rows[at]),
+            <work_t*>start_of(&src, src_base, rows[at]),
             scale, width,
         )
 
@@ -72,8 +68,12 @@ cdef void run_batch(
     if adds_plainly(move, data, sides[DST].byte_stride | sides[SRC].byte_stride):
         if move.transform.work == FLOAT32:
             add_rows(<float*>NULL, move, data, rows, count)
-        else:
+        elif move.transform.work == FLOAT64:
             add_rows(<double*>NULL, move, data, rows, count)
+        elif move.transform.work == INT32:
+            add_rows(<uint32_t*>NULL, move, data, rows, count)
+        else:
+            add_rows(<uint64_t*>NULL, move, data, rows, count)
         return
     for at in range(count):
         prefetch_rows(&sides[DST], &sides[SRC], data, rows[min(at + ROWS_AHEAD, count - 1)])

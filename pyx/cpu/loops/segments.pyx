@@ -6,8 +6,9 @@ from ...core.dtypes cimport itemsize
 from ...core.moves cimport ABSENT, DST, OPERANDS, SRC, Axis, Move, Segments, Side, start_of
 from ..cursors cimport copy_operands, shift
 from ..dispatch cimport BY_ROWS, TILE, Worker, has_packed_row, loops
-from ..items cimport copy_spaced, gather
+from ..items cimport copy_spaced, gather, scatter
 from ..vectors cimport (
+    LINE,
     ROWS_AHEAD,
     Pattern,
     copy_bytes,
@@ -76,6 +77,12 @@ cdef void copy_single_rows(const Pass* run, int64_t first, int64_t last) noexcep
     )
     cdef bint is_long = nbytes > 2 * PREFETCH_DISTANCE
     cdef const char* source
+    if nbytes <= LINE and dst.index != NULL and src.index == NULL and src.byte_stride == nbytes:
+        scatter(
+            dst_base, dst.index + first, dst.byte_stride, src_base + first * nbytes, last - first,
+            nbytes,
+        )
+        return
     for at in range(first, last):
         source = start_of(&src, src_base, at)
         prefetch(start_of(&src, src_base, min(at + ROWS_AHEAD, last - 1)))
