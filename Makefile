@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 SANITIZED := build/sanitized
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test standin gpu-check lint bench sweep example sanitize check-dist build clean
+.PHONY: demo test standin gpu-check lint bench sweep example sanitize stress check-dist build clean
 .SECONDARY:
 
 demo: build
@@ -58,6 +58,11 @@ sanitize: standin $(VENV)/.group-test
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
 	$(BIN)/pytest --capture=sys -m 'not measures_memory' $(ARGS)
 
+# A million mixed calls, a minute of races, and under the sanitizers a million fuzzed inputs.
+stress:
+	HYPOTHESIS_PROFILE=long $(MAKE) test ARGS='tests/test_stress.py -m measures_memory'
+	HYPOTHESIS_PROFILE=long $(MAKE) sanitize ARGS=tests/test_stress.py
+
 # Builds a wheel from the sdist, and runs the demo on it in a clean environment.
 check-dist: $(VENV)/.group-dist
 	rm -rf dist build/dist-venv
@@ -65,6 +70,7 @@ check-dist: $(VENV)/.group-dist
 	$(PYTHON) -m venv build/dist-venv
 	build/dist-venv/bin/pip install -q dist/*.whl
 	cd build && dist-venv/bin/python -I ../docs/examples/demo.py
+	build/dist-venv/bin/python -Im tensormove
 	diff -r cuda build/dist-venv/lib/*/site-packages/tensormove/cuda/kernels
 
 build: $(VENV)/.group-build

@@ -38,7 +38,8 @@ LONG_LOOPS = ("compressing", "masks", "numbers", "reductions")
 
 DIRECTIVES = {
     "language_level": 3,
-    "boundscheck": SANITIZE,
+    # Lists, tuples and strings come from users. Only a loop over a memoryview may turn this off.
+    "boundscheck": True,
     "initializedcheck": SANITIZE,
     "wraparound": False,
     "cdivision": True,

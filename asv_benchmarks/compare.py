@@ -23,6 +23,8 @@ SECONDS_A_ROUND = 0.03
 PAUSE = 0.02
 # A peer this many times slower than another is timed only once.
 HOPELESS = 3
+# The groups that the headline figure and the chart cover.
+HEADLINE = ("dense", "batch", "sparse")
 
 
 def leaves_of(result):
@@ -63,14 +65,21 @@ def one_round(run, finish):
     return statistics.median(map(seconds_for, [calls] * (5 if calls > 1 else 3))) / calls
 
 
-def measure(contest, rounds=ROUNDS):
+def plain_copy_of_traffic(contest):
+    """Our own contiguous copy that reads and writes as many bytes as the case must."""
+    traffic = contest.traffic or 2 * sum(leaf.nbytes for leaf in leaves_of(contest.ours()))
+    dst, src = (np.ones(traffic // 2, np.uint8) for _ in "ab")
+    return lambda: tm.copy_to(dst, src)
+
+
+def measure(contest, rounds=ROUNDS, **yardsticks):
     """Median seconds for us and each peer, taking turns so that all meet the same noise."""
-    contenders = {"ours": contest.ours, **contest.peers}
+    contenders = {"ours": contest.ours, **contest.peers, **yardsticks}
     times = {name: [one_round(run, contest.finish)] for name, run in contenders.items()}
     best_peer = min(times[name][0] for name in contest.peers)
     for _ in range(rounds - 1):
         for name, run in contenders.items():
-            if name == "ours" or times[name][0] < HOPELESS * best_peer:
+            if name not in contest.peers or times[name][0] < HOPELESS * best_peer:
                 times[name].append(one_round(run, contest.finish))
     return {name: statistics.median(samples) for name, samples in times.items()}
 
@@ -90,24 +99,34 @@ def busy_process():
 
 
 def report(cases):
-    ratios = defaultdict(list)
-    print(f"| {'case':44} | {'tensormove':>11} | {'fastest peer':>12} | {'':24} | ratio |")
-    print(f"|{'-' * 46}|{'-' * 12}:|{'-' * 13}:|{'-' * 26}|------:|")
+    """Prints a table, and returns each group's ratios by case."""
+    ratios = defaultdict(dict)
+    print(f"| {'case':44} | {'tensormove':>11} | fastest peer | {'':24} | ratio | of a copy |")
+    print(f"|{'-' * 46}|{'-' * 12}:|{'-' * 13}:|{'-' * 26}|------:|----------:|")
     for name, case in sorted(cases.items(), key=lambda item: item[1].group):
         contest = case.build()
         if contest.peers_agree:
             check_agreement(name, contest)
-        times = measure(contest)
+        yardsticks = {"copy": plain_copy_of_traffic(contest)} if case.group in HEADLINE else {}
+        times = measure(contest, **yardsticks)
         ours = times.pop("ours")
+        of_a_copy = f"{times.pop('copy') / ours:.2f}" if yardsticks else ""
         peer = min(times, key=times.get)
-        ratios[case.group].append(times[peer] / ours)
+        ratios[case.group][name] = times[peer] / ours
         print(
             f"| {name:44} | {duration(ours):>11} | {duration(times[peer]):>12} | {peer:24} "
-            f"| {times[peer] / ours:5.2f} |",
+            f"| {times[peer] / ours:5.2f} | {of_a_copy:>9} |",
             flush=True,
         )
+    return ratios
+
+
+def summarise(ratios):
+    groups = {group: list(found.values()) for group, found in ratios.items()}
+    if set(HEADLINE) <= set(groups):
+        groups[", ".join(HEADLINE)] = [ratio for group in HEADLINE for ratio in groups[group]]
     print()
-    for group, found in ratios.items():
+    for group, found in groups.items():
         mean = statistics.geometric_mean(found)
         print(f"{group}: geometric mean {mean:.2f}, worst {min(found):.2f}, {len(found)} cases")
 
@@ -116,6 +135,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="a regex for groups or case names")
     parser.add_argument("--busy", action="store_true", help="run beside a process that spins")
+    parser.add_argument("--chart", help="an SVG file to draw the ratios in")
     arguments = parser.parse_args()
     if arguments.pattern.startswith("gpu"):
         importlib.import_module(".cases.gpu", __package__)
@@ -125,7 +145,12 @@ def main():
         if re.search(arguments.pattern, name) or re.fullmatch(arguments.pattern, case.group)
     }
     with busy_process() if arguments.busy else contextlib.nullcontext():
-        report(cases)
+        ratios = report(cases)
+    summarise(ratios)
+    if arguments.chart:
+        from .chart import draw
+
+        draw({group: ratios[group] for group in HEADLINE if group in ratios}, arguments.chart)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Feeds seeded, mostly broken descriptions to the code that reads them.
 
-Each must be refused with one of our errors, or give what NumPy gives. `make fuzz` runs a million
-under the sanitizers, and `python -m tests.fuzz 1 SEED` repeats one.
+Each must be refused with one of our errors, or give what NumPy gives. `python -m tests.fuzz 1 SEED`
+repeats one input.
 """
 
 import contextlib
@@ -22,6 +22,8 @@ from .dlpack import Producer
 
 REFUSALS = (TypeError, ValueError, IndexError, OverflowError, MemoryError, BufferError)
 EDGES = [-(2**63), -(2**62), -(2**31), -100, -1, 2**31 - 1, 2**31, 2**32, 2**61, 2**62, 2**63 - 1]
+# Without those that would be a fair request for gigabytes.
+EXTENTS = [edge for edge in EDGES if not 0 < edge < 2**61]
 JUNK = [None, "x", b"", 1.5, 2**70, -1, (), [], [[]], [None], {}, True, np.ones((2, 2)), np.int8(3)]
 INDEX_DTYPES = ["i8", "i8", "i8", "i4", "i4", ">i8", "u8", "u4", "i2", "u1", "f8", "?"]
 MEMORY = np.arange(4096, dtype="f4")
@@ -41,15 +43,17 @@ def check_view(rng, value, offset):
     tensor = tm.Tensor(value)
     shape, strides = tensor.shape, tensor.strides
     assert all(extent >= 0 for extent in shape)
+    if offset < 0:
+        return
     try:
-        expected = np.ndarray(shape, tensor.dtype, MEMORY, offset, strides)
+        expected = np.ndarray(shape, tensor.numpy().dtype, MEMORY, offset, strides)
     except (TypeError, ValueError, OverflowError):
         return
     reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
     if expected.size < 10_000 and sum(map(abs, reaches)) < 2**20:
         framework = rng.choice(["numpy", "tensormove"])
         result = tm.Tensor(tm.assign(value, framework=framework)).numpy()
-        assert result.tobytes() == expected.tobytes()
+        assert result.tobytes() == expected.astype(tensor.dtype).tobytes()
 
 
 def capsules(rng):
@@ -63,7 +67,7 @@ def capsules(rng):
         "device_type": mostly(rng, 1, [-1, 0, 3, 4, 10, 99]),
         "ndim": mostly(rng, len(shape), [-1, -(2**31), 0, 34, 2**31 - 1]),
         "byte_offset": offset,
-        "strides": strides and (ctypes.c_int64 * len(strides))(*strides) or None,
+        "strides": (strides and (ctypes.c_int64 * len(strides))(*strides)) or None,
     }
     fields |= mostly(rng, {}, [{"data": None}, {"shape": None}])
     producer = Producer(MEMORY, shape, rng.random() < 0.5, **fields)
@@ -76,7 +80,9 @@ def interfaces(rng):
     interface = {
         "shape": tuple(shape),
         "strides": strides and tuple(strides),
-        "typestr": mostly(rng, rng.choice(["<f4", ">i2", "|u1", "<c16"]), ["<U2", "|V3", "", "<f3"]),
+        "typestr": mostly(
+            rng, rng.choice(["<f4", ">i2", "|u1", "<c16"]), ["<U2", "|V3", "", "<f3"]
+        ),
         "data": (MEMORY.ctypes.data + offset, rng.random() < 0.5),
         "version": 3,
     }
@@ -114,9 +120,9 @@ def draw_value(rng, spoil=index_array):
         return tm.Padded(data, lengths, rng.choice(["left", "right"]))
     indices = spoil(rng, [rng.randrange(5) for _ in range(count)])
     if kind == 2:
-        return tm.SelectedRows(indices, data, mostly(rng, 5))
+        return tm.SelectedRows(indices, data, mostly(rng, 5, EXTENTS))
     indptr = draw_offsets(rng, count)
-    shape, is_csr = (len(indptr) - 1, mostly(rng, 5)), rng.random() < 0.5
+    shape, is_csr = (len(indptr) - 1, mostly(rng, 5, EXTENTS)), rng.random() < 0.5
     values, form = rng.choice([None, data[:, 0]]), "csr" if is_csr else "csc"
     return tm.SparseMatrix(spoil(rng, indptr), indices, values, shape[:: is_csr or -1], form)
 
@@ -136,7 +142,9 @@ USES = [
     lambda x: tm.add_to(np.zeros(x.shape if max(x.shape) < 99 else ()), x),
     lambda x: tm.copy_to(x, tm.assign(x)),
     lambda x: tm.from_steps(tm.to_steps(x), x.lod[0][1:] - x.lod[0][:-1]),
-    lambda x: tm.lookup(MEMORY[:16].reshape(8, 2), tm.LoDTensor(x.data[:, 0].astype(int), offsets=x.lod)),
+    lambda x: tm.lookup(
+        MEMORY[:16].reshape(8, 2), tm.LoDTensor(x.data[:, 0].astype(int), offsets=x.lod)
+    ),
     lambda x: x.to_format("csc").to_format("csr"),
     lambda x: (x.tolist(), x.positions(), x[0], x[1:]),
     lambda x: (x.mask(), x.unpad()),
@@ -196,7 +204,11 @@ class Reduced:
 def pickles(rng):
     """Changes what a pickle passes to our constructors. Its opcodes are Python's to check."""
     value = draw_value(rng, lambda _, numbers: numbers)
-    others = [tm.Tensor(MEMORY[:3]), tm.make_tuple(1, "a", MEMORY[:2]), tm.LoDTensorArray([MEMORY[:1]])]
+    others = [
+        tm.Tensor(MEMORY[:3]),
+        tm.make_tuple(1, "a", MEMORY[:2]),
+        tm.LoDTensorArray([MEMORY[:1]]),
+    ]
     value = rng.choice([value, value, value, tm.describe(value), *others])
     constructor, arguments, *state = value.__reduce_ex__(4)
     arguments = list(copy.deepcopy(arguments))
@@ -204,7 +216,7 @@ def pickles(rng):
     if isinstance(arguments[at], np.ndarray) and arguments[at].dtype.kind == "i":
         arguments[at] = index_array(rng, arguments[at].tolist())
     else:
-        arguments[at] = rng.choice([*JUNK, *EDGES, rng.choice(arguments)])
+        arguments[at] = rng.choice([*JUNK, *EXTENTS, rng.choice(arguments)])
     try:
         stored = pickle.dumps(Reduced(constructor, tuple(arguments), *state))
     except pickle.PicklingError:

@@ -3,6 +3,10 @@
 A new operator fails here until it has a reference, a benchmark and an entry in `CALLS`.
 """
 
+import ast
+import inspect
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -150,6 +154,19 @@ def outcome(function, *args, **kwargs):
 def test_it_has_a_reference_and_a_benchmark(name):
     assert callable(getattr(reference, name))
     assert any(name in case.operators for case in CASES.values())
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_its_stub_shows_editors_the_real_signature_and_docstring(name):
+    operator = getattr(tm, name)
+    stub = Path(tm.__file__).parents[1] / f"{operator.__module__.replace('.', '/')}.pyi"
+    (declared,) = (
+        node for node in ast.parse(stub.read_text()).body if getattr(node, "name", "") == name
+    )
+    for argument in [*declared.args.args, *declared.args.kwonlyargs]:
+        argument.annotation = None
+    assert f"({ast.unparse(declared.args)})" == str(inspect.signature(operator))
+    assert ast.get_docstring(declared) == inspect.getdoc(operator)
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

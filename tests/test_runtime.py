@@ -104,3 +104,14 @@ def test_a_forked_child_does_not_hang(before_fork):
         os.wait()
     """
     assert run_python(script) == "1 8e+06"
+
+
+def test_the_report_for_bugs():
+    script = "import runpy; runpy.run_module('tensormove', run_name='__main__')"
+    settings = {"TENSORMOVE_NUM_THREADS": "3", "TENSORMOVE_ISA": "portable"}
+    printed = run_python(script, env=os.environ | settings | {"CUDA_VISIBLE_DEVICES": ""})
+    report = {line[:17].strip(): line[17:] for line in printed.splitlines()}
+    assert (report["tensormove"], report["threads"]) == (tm.__version__, "3")
+    assert f"numpy {np.__version__}" in report["libraries"]
+    assert report["instruction set"].startswith("portable, of")
+    assert report["GPUs"].startswith("none: ")

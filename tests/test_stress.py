@@ -1,10 +1,12 @@
-"""Long runs, races and absurd sizes."""
+"""Long runs, races, broken input and absurd sizes. `make stress` runs them for longer."""
 
 import contextlib
 import gc
+import os
 import sys
-import threading
 import tracemalloc
+import types
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,9 +14,12 @@ import torch
 
 import tensormove as tm
 
+from .fuzz import TARGETS, fuzz
+from .races import race
 from .support import run_python
 
 REFUSALS = (TypeError, ValueError, IndexError, OverflowError)
+IS_LONG = os.environ.get("HYPOTHESIS_PROFILE") == "long"
 
 
 def mixed_calls(x, ragged, rows, index):
@@ -41,6 +46,10 @@ def mixed_calls(x, ragged, rows, index):
     ]
 
 
+def resident_nbytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
 @pytest.mark.measures_memory
 @pytest.mark.parametrize("convert", [np.asarray, torch.as_tensor])
 def test_calls_leak_neither_memory_nor_references(convert):
@@ -49,9 +58,9 @@ def test_calls_leak_neither_memory_nor_references(convert):
     calls = mixed_calls(*arguments)
 
     def state_after(rounds):
-        for call in calls * rounds:
+        for number in range(rounds * len(calls)):
             with contextlib.suppress(*REFUSALS):
-                call()
+                calls[number % len(calls)]()
         sys._clear_type_cache()
         gc.collect()
         return tm.memory_stats()["in_use"], [sys.getrefcount(each) for each in arguments]
@@ -62,37 +71,61 @@ def test_calls_leak_neither_memory_nor_references(convert):
     tracemalloc.stop()
     assert after == before
     assert growth < 12_000
+    # What `malloc` gave out shows only here.
+    resident = resident_nbytes()
+    assert state_after(1_000_000 // len(calls) + 1 if IS_LONG else 1000) == before
+    assert resident_nbytes() - resident < 1 << 20
 
 
-def test_another_thread_may_change_indices_and_lists_meanwhile():
-    table, index = np.ones((1000, 64), "f4"), np.zeros(20_000, np.int64)
-    ids, rows = tm.LoDTensor(index, [20] * 1000), tm.SelectedRows(index, np.ones(20_000), 1000)
-    matrix = tm.SparseMatrix([0, 20_000], index, None, (1, 1000))
-    items, done = [table[0]] * 50, threading.Event()
+@pytest.mark.measures_memory
+def test_eight_threads_call_while_their_arguments_change_and_the_process_forks():
+    assert run_python(f"from tests.races import race; print(race({60 if IS_LONG else 2}))") == "[]"
 
-    def meddle():
-        while not done.is_set():
-            for value in (2**40, 999, -1, 5):
-                index[::97] = value
-            items[:] = [np.ones(64, "f4") for _ in range(len(items) % 50 + 1)]
 
-    meddler = threading.Thread(target=meddle)
-    meddler.start()
-    try:
-        for _ in range(40):
-            with contextlib.suppress(*REFUSALS):
-                assert tm.stack(items).all()
-            with contextlib.suppress(*REFUSALS):
-                assert tm.take(table, index).all()
-            with contextlib.suppress(*REFUSALS):
-                assert (tm.lookup(table, ids) == 20).all()
-            with contextlib.suppress(*REFUSALS):
-                assert tm.to_dense(rows).sum() == 20_000
-            with contextlib.suppress(*REFUSALS):
-                assert matrix.to_format("csc").nnz == 20_000
-    finally:
-        done.set()
-        meddler.join()
+def test_the_same_without_forks():
+    assert race(1, forks=False) == []
+
+
+def test_broken_descriptions_are_refused_or_read_as_numpy_reads_them():
+    tally = fuzz(1_000_000 if IS_LONG else 12_000)
+    assert len(tally) == 2 * len(TARGETS)
+
+
+@pytest.mark.parametrize("typestr", ["", (), []])
+def test_an_interface_with_an_empty_typestr(typestr):
+    interface = {"shape": (1,), "typestr": typestr, "data": (8, False), "version": 3}
+    with pytest.raises(ValueError, match="cannot read its __cuda_array_interface__"):
+        tm.Tensor(types.SimpleNamespace(__cuda_array_interface__=interface))
+
+
+@pytest.mark.measures_memory
+def test_endless_containers_are_refused_under_a_memory_cap():
+    script = """
+        import resource, numpy as np, tensormove as tm
+        x, cycle, doubled, keyed, numbers = np.ones((2, 2)), [], [], {}, [1]
+        cycle += [cycle, cycle]
+        for _ in range(60):
+            doubled, keyed, numbers = [doubled] * 2, {"a": keyed, "b": keyed}, [numbers] * 2
+        resource.setrlimit(resource.RLIMIT_AS, (2**32, 2**32))
+        calls = [
+            tm.pack, tm.pad, tm.Tensor, tm.collate, tm.to_dense,
+            lambda value: tm.take(x, value),
+            lambda value: tm.copy_to(x, value),
+            lambda value: tm.assign(x, scale=value),
+            lambda value: tm.LoDTensor(x, value),
+        ]
+        lists = [cycle, doubled, numbers, [[[0]] * 10**6] * 10**6]
+        for call, value in [
+            *((call, value) for call in calls for value in lists),
+            *((call, value) for call in (tm.assign, tm.flatten) for value in [*lists, keyed]),
+        ]:
+            try:
+                print(call, call(value))
+            except ValueError as error:
+                if not any(cause in str(error) for cause in ("cyclic", "repeats included")):
+                    print(call, error)
+    """
+    assert run_python(script) == ""
 
 
 @pytest.mark.measures_memory
@@ -107,10 +140,11 @@ def test_a_failed_allocation_empties_the_cache_and_the_next_call_works():
             lambda: tm.pad([[1]], length=2**59),
             lambda: tm.take(huge, np.broadcast_to(0, 2**50)),
             lambda: tm.to_dense(tm.SelectedRows([], np.zeros((0, 8)), 2**62)),
+            lambda: tm.to_steps(tm.LoDTensor(np.empty((2**40, 0)), [2**40])),
         ):
             try:
                 call()
             except MemoryError:
                 print(tm.memory_stats()["cached"] < 10**6, tm.assign(np.ones(3)).sum())
     """
-    assert run_python(script).splitlines() == ["True 3.0"] * 4
+    assert run_python(script).splitlines() == ["True 3.0"] * 5

@@ -90,6 +90,11 @@ def test_a_floating_dtype_and_scale_leave_integer_leaves_alone(device):
         tm.add_to([tree["n"]], [tree["n"]], scale=2)
 
 
+def test_a_weight_may_be_any_single_number():
+    for weight in (np.float16(0.5), np.array(0.5), torch.tensor(0.5), tm.Tensor(np.array(0.5))):
+        assert tm.lerp_to(np.zeros(1), np.ones(1), weight).tolist() == [0.5]
+
+
 def test_an_average_copies_its_counters(device):
     average = {"w": np.zeros(1), "steps": np.array(0), "name": "m"}
     tm.lerp_to(average, {"name": "m", "steps": np.array(7), "w": np.ones(1)}, 0.25)
@@ -154,7 +159,7 @@ def test_cyclic_and_deep_trees_are_refused():
     for tree in (cycle, [deep]):
         with pytest.raises(ValueError, match="cyclic or more than 200"):
             tm.assign(tree)
-    with pytest.raises(TypeError):
+    with pytest.raises(ValueError, match="cyclic"):
         tm.copy_to(np.zeros(1), cycle)
 
 

@@ -33,7 +33,7 @@ def pad(lengths, width):
     peers = {"FBGEMM": lambda: fbgemm().jagged_to_padded_dense(x.data, [x.offsets], [longest], 0.0)}
     if len(x) < 1000:
         peers["pad_sequence"] = lambda: pad_sequence(x.data.split(sizes), batch_first=True)
-    return Contest(lambda: tm.pad(x), peers)
+    return Contest(lambda: tm.pad(x), peers, traffic=x.data.nbytes + tm.pad(x).data.nbytes)
 
 
 @case("batch extremes", "unpad a million of length 1 to 3", "unpad", lengths="million", width=1)

@@ -21,6 +21,8 @@ class Contest:
     tolerance: float = 0.0
     # False where the peer is a yardstick that does other work, such as a plain copy.
     peers_agree: bool = True
+    # Bytes that it must read and write, if that is not twice its result.
+    traffic: int | None = None
     # Waits for work that the calls have only started.
     finish: Callable = lambda: None
 

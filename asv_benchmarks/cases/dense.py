@@ -25,7 +25,8 @@ def copy_contest(dst, src, **peers):
         "np.copyto": with_numpy if dst.dtype == src.dtype else with_numpy_casting,
         "copy_": lambda: torch_dst.copy_(torch_src),
     }
-    return Contest(lambda: tm.copy_to(dst, src), peers, reset=lambda: dst.fill(0))
+    traffic = dst.nbytes + src.nbytes
+    return Contest(lambda: tm.copy_to(dst, src), peers, lambda: dst.fill(0), traffic=traffic)
 
 
 @case("dense", "copy 256 MB", "copy_to", count=64 * MB)
@@ -83,6 +84,7 @@ def normalise():
             "jax.jit": jitted(lambda x: x.transpose(0, 3, 1, 2) * scale + shift, images),
         },
         reset=lambda: out.fill(0),
+        traffic=out.nbytes + images.nbytes,
         tolerance=1e-6,
     )
 
@@ -132,6 +134,7 @@ def tree_contest(operator, shapes, framework="torch", bound=False):
         (lambda: step(*arguments)) if bound else (lambda: function(*trees, *arguments)),
         {foreach: with_torch} | ({"np.copyto": with_numpy} if numpy_can else {}),
         reset=lambda: torch._foreach_copy_(dst, tensors(shapes, 0)),
+        traffic=sum(leaf.nbytes for leaf in dst) * (2 if operator == "copy_to" else 3),
         tolerance=1e-6,
     )
 

@@ -72,7 +72,8 @@ def merge(count, spread="Zipf", width=64, height=HEIGHT):
         return merged.indices()[0], merged.values()
 
     peers = {"sort + embedding_bag": lambda: sort_and_bag(rows, value), "coalesce": coalesce}
-    return Contest(lambda: tm.merge_rows(x), peers, tolerance=SUMS)
+    traffic = value.nbytes + tm.merge_rows(x).value.nbytes
+    return Contest(lambda: tm.merge_rows(x), peers, tolerance=SUMS, traffic=traffic)
 
 
 @extremes("add", "add_to scatter_to")
@@ -82,7 +83,8 @@ def add_rows(count, spread="Zipf", width=64):
     rows, value = ids(count, spread, height), as_torch(random((count, width)))
     x, table = tm.SelectedRows(rows, value, height), as_torch(random((height, width)))
     peers = {"index_add_": lambda: table.index_add_(0, rows, value)}
-    return Contest(lambda: tm.add_to(table, x), peers, table.zero_, SUMS)
+    traffic = value.nbytes + 2 * tm.merge_rows(x).value.nbytes
+    return Contest(lambda: tm.add_to(table, x), peers, table.zero_, SUMS, traffic=traffic)
 
 
 def histories(count, spread, height):
@@ -101,7 +103,8 @@ def lookup(count, spread="Zipf", width=64):
             data, table, offsets, mode="sum", include_last_offset=True
         )
     }
-    return Contest(lambda: tm.lookup(table, bags), peers, tolerance=SUMS)
+    traffic = (len(data) + len(bags)) * table[0].nbytes
+    return Contest(lambda: tm.lookup(table, bags), peers, tolerance=SUMS, traffic=traffic)
 
 
 @case("sparse", "lookup_grad 1,024 sequences", "lookup_grad")
@@ -111,7 +114,10 @@ def lookup_grad():
     peers = {
         "sort + embedding_bag": lambda: sort_and_bag(data, grad, torch.repeat_interleave(lengths))
     }
-    return Contest(lambda: tm.lookup_grad(grad, bags, HEIGHT), peers, tolerance=SUMS)
+    traffic = (len(data) + len(data.unique())) * grad[0].nbytes
+    return Contest(
+        lambda: tm.lookup_grad(grad, bags, HEIGHT), peers, tolerance=SUMS, traffic=traffic
+    )
 
 
 def csr():
@@ -131,7 +137,9 @@ def csr_rows():
 def csr_rows_densified():
     matrix, ours, index = csr()
     return Contest(
-        lambda: tm.to_dense(tm.take(ours, index)), {"SciPy": lambda: matrix[index].toarray()}
+        lambda: tm.to_dense(tm.take(ours, index)),
+        {"SciPy": lambda: matrix[index].toarray()},
+        traffic=len(index) * matrix.shape[1] * matrix.dtype.itemsize,
     )
 
 

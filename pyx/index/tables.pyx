@@ -106,6 +106,7 @@ cdef int read_table(Call call, object value, Table* table) except -1:
     return copy_table(call, &view, table)
 
 
+@cython.boundscheck(False)
 cdef int check_indices(Call call, Table table, int64_t bound) except -1:
     cdef const int64_t[::1] indices = items_of(table)
     cdef uint64_t signs = 0
@@ -121,6 +122,7 @@ cdef int check_indices(Call call, Table table, int64_t bound) except -1:
             )
 
 
+@cython.boundscheck(False)
 cdef int check_offsets(Call call, Table table, int64_t total) except -1:
     cdef const int64_t[::1] offsets = items_of(table)
     cdef uint64_t signs = 0
@@ -145,6 +147,7 @@ cdef int check_offsets(Call call, Table table, int64_t total) except -1:
     return 0
 
 
+@cython.boundscheck(False)
 cdef int check_lengths(Call call, Table table, int64_t width) except -1:
     cdef const int64_t[::1] lengths = items_of(table)
     cdef int64_t at
@@ -156,6 +159,7 @@ cdef int check_lengths(Call call, Table table, int64_t width) except -1:
     return 0
 
 
+@cython.boundscheck(False)
 cdef int scan_lengths(Call call, Table table, Table* result) except -1:
     """Checks lengths, and gives their running totals, from 0."""
     result[0] = Table(new_table(call, table.count + 1), table.count + 1)

@@ -17,6 +17,7 @@ from ..plan.outputs cimport new_structured
 from ..plan.results cimport allocate, deliver
 from ..read.arrays cimport type_name
 from ..read.roles cimport DENSE, RAGGED, SEQUENCE, type_info
+from ..read.trees cimport count_tree
 from .columns cimport (
     column_over,
     items_of,
@@ -97,12 +98,14 @@ cdef object nested_in(
 
 cdef object pack_column(Call call, Column* column, const Options* options, dict attrs):
     cdef Table levels[MAX_RANK]
-    cdef int64_t zero = 0
+    cdef int64_t zero = 0, at
     cdef int depth = 0, level
     while holds_sequences(column):
         if depth == MAX_RANK - 1:
             raise call.error(ValueError, f"the lists are cyclic or more than {MAX_RANK} deep")
         ragged = <object>column.values[0]
+        if depth == 2:
+            count_tree(call, [<object>column.values[at] for at in range(column.count)])
         levels[depth] = descend(call, column)
         depth += 1
         if column.count == 0 and type_info(ragged).role == RAGGED:

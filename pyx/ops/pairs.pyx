@@ -8,7 +8,7 @@ import numpy as np
 from ..core.call cimport hold, locate, scratch
 from ..core.dtypes cimport FLOAT64, is_inexact, is_narrow_float
 from ..core.moves cimport ASSIGN, LERP
-from ..core.views cimport MAX_RANK, device_of, same_extents, same_view
+from ..core.views cimport MAX_RANK, TENSORMOVE, device_of, same_extents, same_view
 from ..index.tables cimport read_vector, same_integers
 from ..plan.aliasing cimport (
     LAST_WINS,
@@ -36,6 +36,8 @@ from ..read.roles cimport DENSE, NUMBER, PADDED, SELECTED_ROWS, TEXT_OR_NONE, ty
 from ..read.trees cimport Node, flatten_tree, is_number_list, match_tree
 from .densifying cimport lower_sparse
 
+from .copies import tensor_move
+
 
 cdef int pair_up(Call call, Pairing* pairing, object dst, object src) except -1:
     cdef int64_t index
@@ -52,7 +54,7 @@ cdef int pair_up(Call call, Pairing* pairing, object dst, object src) except -1:
 
 cdef int read_source(Call call, object value, Pair* pair) except -1:
     if type(value) is list or type(value) is tuple:
-        if has_data(&pair.dst) and is_number_list(value, MAX_RANK):
+        if has_data(&pair.dst) and is_number_list(call, value):
             # Like one Python int, a list of them suits any floating destination.
             try:
                 value = np.asarray(value)
@@ -303,6 +305,8 @@ cdef int lower_pairs(Call call, const Pairing* pairing, Request* request) except
 cdef int read_weight(Call call, object weight, View* view) except -1:
     locate(call, "weight")
     if type(weight) is not float:
+        if type_info(weight).role == DENSE and type_info(weight).framework == TENSORMOVE:
+            weight = tensor_move(weight, framework="numpy")
         if isinstance(weight, (str, complex, np.complexfloating)) or getattr(weight, "ndim", 0):
             raise call.error(TypeError, f"expected one real number, got {type_name(weight)}")
         if getattr(weight, "requires_grad", False):

@@ -93,7 +93,8 @@ def to_steps(x, *, dtype=None, device=None, framework=None, casting="same_kind",
     cdef View row = trailing(&leaf.view, 1)
     cdef Side starts = Side(order.starts, leaf.view.byte_strides[0], 0, 0)
     cdef int64_t count = order.count, step
-    cdef list steps = []
+    # Sized at once, so that an absurd number of steps fails before any is made.
+    cdef list steps = [None] * order.steps
     for step in range(order.steps):
         count = still_running(&order, step, count)
         if inner:
@@ -103,10 +104,10 @@ def to_steps(x, *, dtype=None, device=None, framework=None, casting="same_kind",
                 call, &leaf.view, chosen, &selection, result_dtype, target, NULL, NULL
             )
             levels = publish_levels(call, selection.levels, selection.depth, target)
-            steps.append(new_structured(LoDTensor, data, levels, ()))
+            steps[step] = new_structured(LoDTensor, data, levels, ())
         else:
             row.data = leaf.view.data + step * starts.byte_stride
-            steps.append(gather_rows(call, &row, starts, count, result_dtype, target))
+            steps[step] = gather_rows(call, &row, starts, count, result_dtype, target)
     run_moves(call)
     array = LoDTensorArray()._with_children([deliver(call, item) for item in steps])
     if not steps:

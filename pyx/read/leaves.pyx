@@ -24,6 +24,7 @@ from ..core.dtypes cimport (
 )
 from ..core.views cimport GPU, IMPLIED, NUMPY, READ_ONLY, WEAK, as_tuple, framework_of
 from .arrays cimport read_array, try_read_array, type_name
+from .nesting cimport array_of
 from .roles cimport (
     DENSE,
     NUMBER,
@@ -94,9 +95,11 @@ cdef int read_argument(Call call, const char* argument, object value, Leaf* leaf
     locate(call, argument)
     if type(value) is list:
         try:
-            value = <object>hold(call, np.asarray(value))
+            value = <object>hold(call, array_of(value))
         except ValueError as error:
             raise call.relocated(error) from None
+        if value.dtype == object:
+            raise call.error(TypeError, "expected one value, got a list of more than numbers")
     read_leaf(call, value, leaf)
     return require_unpadded_data(call, argument, leaf)
 

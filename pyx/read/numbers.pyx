@@ -15,6 +15,7 @@ from ..core.dtypes cimport FLOAT64, INT64, NO_DTYPE, from_type_number
 from ..core.views cimport NUMPY, UNTYPED
 from .arrays cimport read_array
 from .leaves cimport read_number
+from .nesting cimport array_of
 from .roles cimport DENSE, type_info
 
 cdef extern from "Python.h":
@@ -69,7 +70,7 @@ cdef int read_numbers(Call call, object numbers, View* view) except -1:
         except (ValueError, TypeError) as error:
             raise call.relocated(error) from None
     try:
-        array = np.asarray(numbers)
+        array = array_of(numbers)
     except (ValueError, TypeError, RuntimeError) as error:
         raise call.relocated(error) from None
     # NumPy would turn integers beyond 64 bits into objects, or round them beside negative ones.
@@ -89,7 +90,7 @@ cdef object as_value(Call call, list numbers):
             from tensormove import pack
 
             return <object>hold(call, pack(numbers))
-        return <object>hold(call, np.asarray(numbers, None if numbers else np.int64))
+        return <object>hold(call, array_of(numbers, None if numbers else np.int64))
     except (ValueError, TypeError) as error:
         raise call.relocated(error) from None
 

@@ -25,7 +25,8 @@ cdef enum:
     COLLECTIONS = 2
 
 cdef object listed(object value)
-cdef bint is_number_list(object value, int depth) except -1
+cdef int count_tree(Call call, object value) except -1
+cdef bint is_number_list(Call call, object value) except -1
 cdef int flatten_tree(Call call, object value, Tree* tree, int leaves=*, set stops=*) except -1
 cdef int match_tree(Call call, const Tree* tree, object other, PyObject** leaves) except -1
 cdef object rebuild_tree(const Tree* tree, list leaves)

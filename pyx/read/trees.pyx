@@ -21,6 +21,7 @@ from ..core.call cimport (
 )
 from ..core.views cimport MAX_RANK
 from .arrays cimport type_name
+from .nesting cimport MAX_DEPTH, check_first_items, require_countable
 from .roles cimport (
     COLLECTION,
     DATACLASS,
@@ -36,7 +37,8 @@ from .roles cimport (
 )
 
 cdef enum:
-    MAX_DEPTH = 200
+    # A tree that reaches this many nodes is counted before the walk goes on.
+    UNUSUAL_NODE_COUNT = 1 << 20
 
 cdef struct Walk:
     Tree* tree
@@ -45,6 +47,7 @@ cdef struct Walk:
     int leaves
     # A set of paths at which a sequence is a leaf; or NULL.
     PyObject* stops
+    int64_t node_count
 
 
 cdef object listed(object value):
@@ -56,13 +59,30 @@ cdef object listed(object value):
     return value
 
 
-cdef bint is_number_list(object value, int depth) except -1:
-    """Whether a value is a list of numbers, or of such lists, down to `depth` levels."""
-    if type_info(value).role != SEQUENCE or depth == 0:
+cdef int count_tree(Call call, object value) except -1:
+    try:
+        return require_countable(value)
+    except ValueError as error:
+        raise call.relocated(error) from None
+
+
+cdef bint is_number_list(Call call, object value) except -1:
+    """Whether a value is a list of numbers, or of such lists, down to the largest rank."""
+    try:
+        check_first_items(value)
+    except ValueError as error:
+        raise call.relocated(error) from None
+    return holds_numbers(call, value, 0)
+
+
+cdef bint holds_numbers(Call call, object value, int depth) except -1:
+    if type_info(value).role != SEQUENCE or depth == MAX_RANK:
         return False
+    if depth == 4:
+        count_tree(call, value)
     cdef bint is_flat = len(value) and type_info(value[0]).role == NUMBER
     for item in value:
-        if not (type_info(item).role == NUMBER if is_flat else is_number_list(item, depth - 1)):
+        if type_info(item).role != NUMBER if is_flat else not holds_numbers(call, item, depth + 1):
             return False
     return True
 
@@ -82,7 +102,10 @@ cdef int visit(
     node.next = node.next_leaf = NULL
     walk.next_link[0] = node
     walk.next_link = &node.next
-    if walk.leaves & NUMBER_LISTS and type(value) is list and is_number_list(value, MAX_RANK):
+    walk.node_count += 1
+    if walk.node_count == UNUSUAL_NODE_COUNT:
+        count_tree(call, <object>walk.tree.root.value)
+    if walk.leaves & NUMBER_LISTS and type(value) is list and is_number_list(call, value):
         # A sample that has keys named in it is no leaf, even if it holds only numbers.
         if parent != NULL or walk.stops == NULL or () in <set>walk.stops:
             node.role = DENSE
@@ -132,7 +155,7 @@ cdef list children_of(Call call, object collection):
 
 
 cdef int flatten_tree(Call call, object value, Tree* tree, int leaves=0, set stops=None) except -1:
-    cdef Walk walk = Walk(tree, &tree.root, &tree.first_leaf, leaves, NULL)
+    cdef Walk walk = Walk(tree, &tree.root, &tree.first_leaf, leaves, NULL, 0)
     if stops:
         walk.stops = <PyObject*>stops
     tree.first_leaf = NULL

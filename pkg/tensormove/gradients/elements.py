@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 
 from .._native.ops.joining import stack
+from .._native.read.nesting import array_of
 from .._native.read.trees import TreeLayout
 from ..frameworks.foreign import own_kind
 from ..registry.describing import is_plain
@@ -29,7 +29,7 @@ def elements_of(value: Any) -> Array:
     if isinstance(value, list | tuple) and any(map(torch.is_tensor, layout_of(value).leaves())):
         return stack([elements_of(item) for item in value], framework="torch")
     if is_plain(value) or isinstance(value, list | tuple | range):
-        return np.asarray(value)
+        return array_of(value)
     return value if hasattr(value, "shape") else Tensor(value)._source
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._native.read.leaves import describe_value
+from .._native.read.nesting import array_of
 from .._native.read.trees import TreeLayout
 from .._native.values.variant import Tuple
 from ..values.collections import LoDTensorArray, Variable
@@ -44,9 +45,9 @@ def describe_leaf(value: Any, operator: str, name: str) -> Any:
     if isinstance(value, Tuple):
         return VarDesc("tuple", items=value.descs)
     if isinstance(value, list | tuple | range):
-        if len({np.shape(item) for item in value}) > 1:
+        if len({array_of(item).shape for item in value}) > 1:
             raise TypeError(f"{operator}: {name}: pack an uneven list, or describe it")
-        value = np.asarray(value, None if len(value) else np.int64)
+        value = array_of(value, None if len(value) else np.int64)
     return describe_value(value, operator, None, name)
 
 

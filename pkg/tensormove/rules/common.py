@@ -5,10 +5,9 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
 from .. import frameworks
 from .._native.read.leaves import describe_value
+from .._native.read.nesting import array_of
 from ..devices import device_name, stream_handle
 from ..dtypes import DType, as_dtype, conversion_loss, is_inexact, is_integer
 from ..registry.context import InferContext
@@ -49,7 +48,7 @@ def operand(value: Any) -> VarDesc:
     if is_integral and not -(2**63) <= value < 2**63:
         value = float(value)
     desc: VarDesc | None = describe_value(
-        np.asarray(value) if isinstance(value, list | tuple) else value, ""
+        array_of(value) if isinstance(value, list | tuple) else value, ""
     )
     if desc is None or desc.kind != "tensor":
         raise TypeError(f"expected a number or a dense array, got {value!r}")

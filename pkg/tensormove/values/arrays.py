@@ -8,6 +8,7 @@ from .._native.ops.copies import tensor_move
 from .._native.ops.inplace import copy_to
 from .._native.plan.results import view_as
 from .._native.read.leaves import layout_of
+from .._native.read.nesting import array_of
 from ..dtypes import DType
 from .sharing import shared_block
 
@@ -30,7 +31,7 @@ def layout(array: Array, operator: str = "", argument: str = "data") -> Layout:
 
 def as_array(value: Any) -> Array:
     """A Python list as a NumPy array, and anything else as it is."""
-    return np.asarray(value) if isinstance(value, list | tuple) else value
+    return array_of(value) if isinstance(value, list | tuple) else value
 
 
 def as_numpy(array: Array) -> Any:

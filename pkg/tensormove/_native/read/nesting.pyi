@@ -1,0 +1,3 @@
+from typing import Any
+
+def array_of(items: Any, dtype: Any = None) -> Any: ...
