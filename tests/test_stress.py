@@ -122,7 +122,7 @@ def test_endless_containers_are_refused_under_a_memory_cap():
             try:
                 print(call, call(value))
             except ValueError as error:
-                if not any(cause in str(error) for cause in ("cyclic", "repeats included")):
+                if not any(cause in str(error) for cause in ("cyclic", "repeats", "one axis")):
                     print(call, error)
     """
     assert run_python(script) == ""

@@ -5,7 +5,7 @@ panel is transposed into a tile a strip of rows at a time, and in between the pr
 is written out, so that reads and writes are both always in flight.
 """
 
-from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from ...core.dtypes cimport itemsize_log2
 from ...core.moves cimport DST, OPERANDS, SRC, Axis, Move

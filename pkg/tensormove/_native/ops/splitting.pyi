@@ -16,5 +16,5 @@ def split(
     """A list of consecutive parts of a value or tree, as views.
 
     `SelectedRows` are cut by height, with their rows rebased. They are copied, as is anything
-    for which `dtype` or `framework` is given.
+    for which `dtype`, `framework` or another `device` is given.
     """
