@@ -34,6 +34,7 @@ if platform.machine() in ("x86_64", "AMD64"):
     INSTRUCTION_SETS["avx512"] = [f"-mavx512{part}" for part in ("f", "vl", "bw", "dq", "vbmi")]
     INSTRUCTION_SETS["avx512"] += ["-mf16c", "-mprefer-vector-width=512"]
 
+# Beside those in index/, the modules that loop over elements.
 LONG_LOOPS = ("compressing", "masks", "numbers", "reductions")
 
 DIRECTIVES = {

@@ -14,7 +14,7 @@ import torch
 
 import tensormove as tm
 from tensormove.dtypes import DTYPES
-from tensormove.frameworks import torch as torch_adapter
+from tensormove.frameworks import libtorch
 
 from .dlpack import Producer
 from .support import assert_same, run_python, values
@@ -141,11 +141,11 @@ def test_tensors_without_storage_are_refused(make):
 
 
 def test_libtorchs_answers_are_used_and_python_can_stand_in():
-    assert torch_adapter.native_probes() is not None
+    assert libtorch.native_probes() is not None
     script = """
         import torch, tensormove as tm
-        from tensormove.frameworks import torch as adapter
-        adapter.native_probes = lambda: None
+        from tensormove.frameworks import libtorch
+        libtorch.native_probes = lambda: None
         torch.Tensor.__dlpack_c_exchange_api__ = None
         z = torch.tensor([1 + 2j])
         print(tm.assign([z.conj(), z.conj().imag, torch.ones(1).bfloat16()]))

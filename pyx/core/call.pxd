@@ -125,3 +125,17 @@ cdef inline int reserve_axes(Call call, View* view, int ndim) except -1:
     view.shape = <int64_t*>scratch(call, 2 * ndim * sizeof(int64_t))
     view.byte_strides = view.shape + ndim
     return 0
+
+
+cdef inline int own_axes(Call call, View* view, int64_t stride_unit) except -1:
+    """Gives a view the call's own copy of the axes that it has borrowed, and its size."""
+    cdef const int64_t* shape = view.shape
+    cdef const int64_t* strides = view.byte_strides
+    cdef int64_t size = 1, extent, axis, ndim = view.ndim
+    cdef int64_t* room = new_table(call, 2 * ndim)
+    for axis in range(ndim):
+        extent = room[axis] = shape[axis]
+        room[ndim + axis] = strides[axis] * stride_unit
+        size *= extent
+    view.shape, view.byte_strides, view.size = room, room + ndim, size
+    return 0

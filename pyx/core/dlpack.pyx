@@ -10,10 +10,9 @@ from libc.stdlib cimport free, malloc
 
 from .call cimport name_gpu, reserve_axes
 from .dtypes cimport DTYPE_COUNT, NO_DTYPE, itemsize, itemsize_log2
+from .integers cimport multiply_overflows
 from .views cimport GPU, HOST, MAX_RANK, READ_ONLY
 
-cdef extern from * nogil:
-    bint multiply_overflows "__builtin_mul_overflow"(int64_t, int64_t, int64_t*)
 
 cdef enum:
     DEVICE_CPU = 1

@@ -11,6 +11,8 @@ from libc.stdlib cimport free
 from posix.mman cimport madvise
 from posix.stdlib cimport posix_memalign
 
+from .integers cimport leading_zeros
+
 cdef extern from "<pthread.h>" nogil:
     ctypedef struct pthread_mutex_t:
         pass
@@ -23,8 +25,6 @@ cdef extern from "<pthread.h>" nogil:
 cdef extern from "<sys/mman.h>":
     int MADV_HUGEPAGE
 
-cdef extern from * nogil:
-    int leading_zeros "__builtin_clzll"(unsigned long long)
 
 cdef enum:
     CLASSES = 512

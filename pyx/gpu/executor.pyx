@@ -3,6 +3,7 @@
 from libc.string cimport memcpy, memset
 
 from ..core.dtypes cimport component, itemsize
+from ..core.integers cimport ceil_divide
 from ..core.moves cimport ABSENT, DST, OPERANDS, SRC, Axis, Reduction, Segments, Side
 from ..core.views cimport MAX_RANK
 from .indices cimport keep_last
@@ -22,16 +23,15 @@ from .structs cimport (
     FILL,
     SEGMENTS,
     SINGLE_ROWS,
-    SUM_BLOCK,
     SUMS,
+    SUM_BLOCK,
     THREADS,
-    UNIT_NBYTES,
     UNITS_A_PASS,
+    UNIT_NBYTES,
     Rows,
     Sums,
     TableRef,
     TaskSide,
-    ceil_divide,
 )
 from .tasks cimport Draft, describe_task, form_of, limit_run, nbytes_with, set_unit_axes
 from .tiles cimport pack_tiles

@@ -2,10 +2,11 @@
 
 from libc.string cimport memset
 
+from ..core.integers cimport ceil_divide
 from .driver cimport check, driver
 from .lanes cimport Lane, copy_to_gpu, gpu_scratch, lane_of
 from .staging cimport Block
-from .structs cimport DIGIT_BITS, KEYS_A_BLOCK, IndexJob, ceil_divide
+from .structs cimport DIGIT_BITS, KEYS_A_BLOCK, IndexJob
 
 cdef enum:
     DIGITS = 1 << DIGIT_BITS

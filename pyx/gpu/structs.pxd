@@ -68,7 +68,3 @@ cdef extern from "tasks.h":
         int64_t* totals
         int64_t* answer
         int64_t count, bound, shift
-
-
-cdef inline int64_t ceil_divide(int64_t a, int64_t b) noexcept:
-    return (a + b - 1) // b

@@ -4,11 +4,12 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from ..core.dtypes cimport COMPLEX64, FLOAT32, is_complex, is_inexact, itemsize
+from ..core.integers cimport ceil_divide
 from ..core.moves cimport DST, OPERANDS, ROUND_TO_ODD, SCALE, SHIFT, SRC, Transform
 from ..core.views cimport NUMPY, View
 from ..cpu.executor cimport run_on_cpu
 from ..plan.lowering cimport describe_move
-from .structs cimport UNIT_NBYTES, ceil_divide
+from .structs cimport UNIT_NBYTES
 
 cdef extern from *:
     ctypedef unsigned long long uint128_t "unsigned __int128"

@@ -2,22 +2,13 @@
 
 from libc.stdint cimport int64_t
 
+from ..core.integers cimport ceil_divide, trailing_zeros
 from ..core.matrices cimport Matrices, find_matrices
 from ..core.moves cimport DST, SCALE, SHIFT, SRC, Axis
 from .parcels cimport CONVERT_TILES, COPY_TILES, pack_task
-from .structs cimport (
-    LONGEST_TILE_SIDE,
-    TILE_NBYTES,
-    TILES,
-    UNIT_NBYTES,
-    WIDEST_TILE_NBYTES,
-    Tiles,
-    ceil_divide,
-)
+from .structs cimport LONGEST_TILE_SIDE, TILES, TILE_NBYTES, UNIT_NBYTES, WIDEST_TILE_NBYTES, Tiles
 from .tasks cimport add_axes, divisor, form_of, nbytes_with
 
-cdef extern from *:
-    int trailing_zeros "__builtin_ctzll"(unsigned long long)
 
 cdef enum:
     # With a shorter side or a smaller matrix, the caches serve a direct move as well as a tile.

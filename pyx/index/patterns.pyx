@@ -5,13 +5,12 @@ from libc.string cimport memcpy
 
 from ..core.call cimport new_table
 from ..core.dtypes cimport BOOL, itemsize
+from ..core.integers cimport trailing_zeros
 from ..core.views cimport HOST, trailing
 from ..cpu.threads cimport run_chunks, team_size
 from ..plan.lowering cimport make_contiguous
 from .tables cimport check_indices, check_offsets, checked_side, read_table, read_vector
 
-cdef extern from * nogil:
-    int trailing_zeros "__builtin_ctzll"(unsigned long long)
 
 cdef enum:
     # What placing an entry costs, in bytes moved.

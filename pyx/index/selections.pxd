@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from ..core.call cimport Call
+from ..core.call cimport Call, new_table
 from ..core.moves cimport Side
 from ..core.views cimport View
 from ..read.leaves cimport Leaf
@@ -32,3 +32,15 @@ cdef int check_bounds(Call call, const Index* index, const int64_t* extents) exc
 cdef int indexed_side(Call call, Side* side, const Index* index, const View* view) except -1
 cdef int select(Call call, Selection* selection, tuple levels, int64_t rows, Table chosen) except -1
 cdef tuple publish_levels(Call call, const Table* levels, int depth, int home)
+
+
+cdef inline int shape_picked(Call call, View* rows, const View* row, const Index* index) except -1:
+    """Sets only the shape of the rows that an index picks: the index's, then a row's."""
+    cdef int axis
+    rows.ndim = index.leaf.ndim + row.ndim
+    rows.shape = new_table(call, rows.ndim)
+    for axis in range(index.leaf.ndim):
+        rows.shape[axis] = index.leaf.shape[axis]
+    for axis in range(row.ndim):
+        rows.shape[index.leaf.ndim + axis] = row.shape[axis]
+    return 0

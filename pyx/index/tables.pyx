@@ -20,8 +20,9 @@ from ..core.views cimport (
 )
 from ..gpu.indices cimport are_within
 from ..plan.lowering cimport describe_move, lay_out_scratch, run_now
-from ..plan.results cimport allocate, parse_device, parse_framework
+from ..plan.results cimport allocate
 from ..read.arrays cimport read_array
+from ..read.homes cimport parse_device, parse_framework
 from ..read.numbers cimport read_numbers, read_scalar
 from ..read.roles cimport NUMBER, SEQUENCE, type_info
 

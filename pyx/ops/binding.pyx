@@ -5,7 +5,7 @@ import functools
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from ..core.call cimport Call, begin, begin_on, hold, locate, new_table, scratch
+from ..core.call cimport Call, begin, begin_on, hold, locate, own_axes, scratch
 from ..core.moves cimport ADD, ASSIGN, LERP, SCALE, SHIFT, Move
 from ..core.views cimport WEAK, View, same_view
 from ..plan.lowering cimport run_moves
@@ -38,15 +38,6 @@ cdef inline bint is_unchanged(const Pair* now, const Pair* before) noexcept:
         and same_view(&now.dst.view, &before.dst.view)
         and (now.src.view.flags & WEAK or same_view(&now.src.view, &before.src.view))
     )
-
-
-cdef int copy_axes(Call owner, View* view) except -1:
-    cdef int64_t* axes = new_table(owner, 2 * view.ndim)
-    cdef int axis
-    for axis in range(view.ndim):
-        axes[axis], axes[view.ndim + axis] = view.shape[axis], view.byte_strides[axis]
-    view.shape, view.byte_strides = axes, axes + view.ndim
-    return 0
 
 
 cdef inline bint is_repeatable(const Pair* pair) noexcept:
@@ -85,8 +76,8 @@ cdef class Binding:
         for index in range(count):
             pairs[index] = pairing.pairs[index]
             if has_data(&pairs[index].dst):
-                copy_axes(checked, &pairs[index].dst.view)
-                copy_axes(checked, &pairs[index].src.view)
+                own_axes(checked, &pairs[index].dst.view, 1)
+                own_axes(checked, &pairs[index].src.view, 1)
         self.checked_pairs = pairs
         self.checked_options = options_word(&request.options)
         self.checked, self.lowered = checked, None

@@ -10,8 +10,8 @@ from ..plan.options cimport Options, read_options, read_result_options
 from ..plan.outputs cimport Outputs, finish_tree
 from ..read.arrays cimport type_name
 from ..read.trees cimport Tree, keys_to
-from .columns cimport Column, items_of, read_column
-from .joining cimport columns_of, stack_column
+from .columns cimport Column, columns_of, items_of, read_column
+from .joining cimport stack_column
 from .packing cimport pack_column
 from .padding cimport Padding, pad_column, read_padding
 

@@ -8,6 +8,7 @@ from ..index.tables cimport Table
 from ..plan.lowering cimport Effect
 from ..plan.options cimport Options, result_home
 from ..read.leaves cimport Leaf
+from ..read.trees cimport Tree
 
 cdef enum:
     NO_AXIS = -1
@@ -33,6 +34,9 @@ cdef struct Column:
 
 cdef tuple items_of(Call call, const char* argument, object values)
 cdef int column_over(Call call, Column* column, const char* argument, tuple items) except -1
+cdef Column* columns_of(
+    Call call, const char* argument, tuple trees, Tree* tree, set stops=*
+) except NULL
 cdef int read_column(Call call, Column* column, bint lengths_vary) except -1
 cdef int leaf_at(Call call, const Column* column, int64_t at, Leaf* leaf) except -1
 cdef int joined_dtype(

@@ -28,7 +28,7 @@ from ..read.leaves cimport as_csr, read_leaf, require_unpadded_data
 from ..read.nesting cimport check_first_items
 from ..read.numbers cimport read_numbers, read_scalar
 from ..read.roles cimport COLLECTION, DENSE, NUMBER, SEQUENCE, TypeInfo, type_info
-from ..read.trees cimport listed
+from ..read.trees cimport NUMBER_LISTS, Node, flatten_tree, listed, match_tree
 
 
 cdef tuple items_of(Call call, const char* argument, object values):
@@ -53,6 +53,35 @@ cdef int column_over(Call call, Column* column, const char* argument, tuple item
     hold(call, items)
     memcpy(column.values, PySequence_Fast_ITEMS(items), column.count * sizeof(PyObject*))
     return 0
+
+
+cdef Column* columns_of(
+    Call call, const char* argument, tuple trees, Tree* tree, set stops=None
+) except NULL:
+    """Lays out the first of some like trees, and gives one unread column for each leaf."""
+    cdef int64_t count = len(trees), sample, at
+    if count == 0:
+        raise call.error(ValueError, "expected at least one value, got none")
+    locate(call, argument, NULL, 0)
+    flatten_tree(call, trees[0], tree, NUMBER_LISTS, stops)
+    cdef Column* columns = <Column*>scratch(call, tree.leaf_count * sizeof(Column))
+    if tree.is_lone:
+        column_over(call, columns, argument, trees)
+        return columns
+    cdef PyObject** row = <PyObject**>scratch(call, tree.leaf_count * sizeof(PyObject*))
+    cdef const Node* node = tree.first_leaf
+    for at in range(tree.leaf_count):
+        columns[at].argument, columns[at].place = argument, &node.place
+        columns[at].in_tree, columns[at].count = True, count
+        columns[at].samples, columns[at].longest = NULL, -1
+        columns[at].values = <PyObject**>scratch(call, count * sizeof(PyObject*))
+        node = node.next_leaf
+    for sample in range(count):
+        call.sample = sample
+        match_tree(call, tree, trees[sample], row)
+        for at in range(tree.leaf_count):
+            columns[at].values[sample] = row[at]
+    return columns
 
 
 cdef int settle_untyped(Call call, Column* column, bint lengths_vary) except -1:

@@ -2,7 +2,7 @@
 
 from tensormove.values.ragged import LoDTensor
 
-from ..core.call cimport begin_on, locate, new_table
+from ..core.call cimport begin_on, locate
 from ..core.dtypes cimport is_inexact
 from ..core.moves cimport ASSIGN, SRC, Segments
 from ..core.views cimport MAX_RANK, trailing
@@ -13,6 +13,7 @@ from ..index.selections cimport (
     publish_levels,
     read_index,
     select,
+    shape_picked,
 )
 from ..index.tables cimport index_dtype_for, index_home, publish, read_vector
 from ..plan.lowering cimport run_moves
@@ -80,14 +81,9 @@ cdef object take_dense(
 ):
     cdef Segments* rows = new_segments(call, index.tables[0].count, NULL)
     cdef View row = trailing(src, index.axes)
-    cdef View result = View(NULL, NULL, NULL, 0, index.leaf.ndim + row.ndim, dtype, 0, home)
-    cdef int axis
+    cdef View result = View(NULL, NULL, NULL, 0, 0, dtype, 0, home)
     indexed_side(call, &rows.sides[SRC], index, src)
-    result.shape = new_table(call, result.ndim)
-    for axis in range(index.leaf.ndim):
-        result.shape[axis] = index.leaf.shape[axis]
-    for axis in range(row.ndim):
-        result.shape[index.leaf.ndim + axis] = row.shape[axis]
+    shape_picked(call, &result, &row, index)
     array = result_in(call, &result, out)
     add_segments(call, rows, &result, index.leaf.ndim, &row, effect)
     return with_elements(call, &index.leaf, array, result.home)

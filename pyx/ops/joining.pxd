@@ -1,12 +1,8 @@
 from ..core.call cimport Call
 from ..plan.options cimport Options
 from ..read.leaves cimport Leaf
-from ..read.trees cimport Tree
 from .columns cimport Column
 
-cdef Column* columns_of(
-    Call call, const char* argument, tuple trees, Tree* tree, set stops=*
-) except NULL
 cdef object stack_column(
     Call call, const Column* column, const Options* options, const Leaf* out, int axis
 )

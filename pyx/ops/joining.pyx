@@ -1,6 +1,5 @@
 """`stack` and `concat`."""
 
-from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 
 from tensormove.values.ragged import LoDTensor
@@ -40,10 +39,11 @@ from ..plan.outputs cimport (
 )
 from ..plan.segments cimport bring_to_front, broadcast, new_segments
 from ..read.roles cimport RAGGED
-from ..read.trees cimport NUMBER_LISTS, Node, flatten_tree, match_tree
+from ..read.trees cimport Tree
 from .columns cimport (
     NO_AXIS,
     column_over,
+    columns_of,
     items_of,
     joined_dtype,
     joined_home,
@@ -54,35 +54,6 @@ from .columns cimport (
 )
 
 from .differentiable import differentiable
-
-
-cdef Column* columns_of(
-    Call call, const char* argument, tuple trees, Tree* tree, set stops=None
-) except NULL:
-    """Lays out the first of some like trees, and gives one unread column for each leaf."""
-    cdef int64_t count = len(trees), sample, at
-    if count == 0:
-        raise call.error(ValueError, "expected at least one value, got none")
-    locate(call, argument, NULL, 0)
-    flatten_tree(call, trees[0], tree, NUMBER_LISTS, stops)
-    cdef Column* columns = <Column*>scratch(call, tree.leaf_count * sizeof(Column))
-    if tree.is_lone:
-        column_over(call, columns, argument, trees)
-        return columns
-    cdef PyObject** row = <PyObject**>scratch(call, tree.leaf_count * sizeof(PyObject*))
-    cdef const Node* node = tree.first_leaf
-    for at in range(tree.leaf_count):
-        columns[at].argument, columns[at].place = argument, &node.place
-        columns[at].in_tree, columns[at].count = True, count
-        columns[at].samples, columns[at].longest = NULL, -1
-        columns[at].values = <PyObject**>scratch(call, count * sizeof(PyObject*))
-        node = node.next_leaf
-    for sample in range(count):
-        call.sample = sample
-        match_tree(call, tree, trees[sample], row)
-        for at in range(tree.leaf_count):
-            columns[at].values[sample] = row[at]
-    return columns
 
 
 cdef const View* along_first_axis(

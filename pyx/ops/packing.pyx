@@ -6,13 +6,13 @@ from tensormove import frameworks
 from tensormove.values.ragged import LoDTensor
 
 from ..core.call cimport begin_on, locate, new_table
-from ..core.dtypes cimport INT64, NO_DTYPE
+from ..core.dtypes cimport INT64
 from ..core.views cimport MAX_RANK, View
 from ..gpu.lanes cimport ordinal_of
 from ..index.groups cimport owners_of
 from ..index.tables cimport Table, publish
 from ..plan.lowering cimport run_moves
-from ..plan.options cimport read_options, read_result_options
+from ..plan.options cimport dtype_of_nothing, read_options, read_result_options
 from ..plan.outputs cimport new_structured
 from ..plan.results cimport allocate, deliver
 from ..read.arrays cimport type_name
@@ -33,7 +33,8 @@ from .copies import assign
 from .differentiable import differentiable
 
 cdef enum:
-    PACKED = 1 << 20
+    # Stands for "ragged" in a rule's key, apart from any axis.
+    PACKED_WORD = 1 << 20
 
 
 cdef bint holds_sequences(const Column* column) except -1:
@@ -75,11 +76,6 @@ cdef Table descend(Call call, Column* column) except *:
     return offsets
 
 
-cdef int dtype_of_nothing(const Options* options, int default) noexcept:
-    """The dtype for a batch with no arrays and no numbers."""
-    return default if options.wanted[default] == NO_DTYPE else options.wanted[default]
-
-
 cdef object nested_in(
     Call call, object empty, const Table* levels, int depth, const Options* options
 ):
@@ -115,7 +111,7 @@ cdef object pack_column(Call call, Column* column, const Options* options, dict 
     cdef View empty = View(NULL, &zero, NULL, 0, 1, dtype_of_nothing(options, INT64), 0, home)
     if column.count:
         data = join_rows(
-            call, column, joined_dtype(call, column, options, NULL, 0, PACKED, attrs), home,
+            call, column, joined_dtype(call, column, options, NULL, 0, PACKED_WORD, attrs), home,
             NULL,
         )
     else:

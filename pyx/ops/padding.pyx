@@ -22,6 +22,7 @@ from ..index.patterns cimport read_offsets
 from ..index.tables cimport Table, publish, scan_lengths
 from ..plan.lowering cimport run_moves, stage
 from ..plan.options cimport (
+    dtype_of_nothing,
     read_count,
     read_options,
     read_result_options,
@@ -42,8 +43,8 @@ from ..plan.results cimport deliver, share
 from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, add_word, consult, named, recall
 from ..plan.segments cimport add_segments, bring_to_front, fill_with, new_segments
 from ..read.arrays cimport read_array
-from ..read.leaves cimport Leaf, read_leaf, read_number, require_unpadded_data
-from ..read.numbers cimport read_numbers
+from ..read.leaves cimport Leaf, read_leaf, require_unpadded_data
+from ..read.numbers cimport read_number, read_numbers
 from ..read.roles cimport COLLECTION, NUMBER, SEQUENCE, type_info
 from ..read.trees cimport listed
 from .columns cimport (
@@ -55,12 +56,12 @@ from .columns cimport (
     place_items,
     read_column,
 )
-from .packing cimport dtype_of_nothing
 
 from .differentiable import differentiable
 
 cdef enum:
-    PADDED = 2 << 20
+    # Stands for "padded" in a rule's key, apart from any axis.
+    PADDED_WORD = 2 << 20
     # The largest number that every floating dtype holds.
     FITS_ANY_FLOAT = 448
 
@@ -195,7 +196,7 @@ cdef object pad_column(
     will_read(call, outputs, column.views, column.count)
     protect_sources(call, outputs, options)
     if column.count:
-        result.dtype = joined_dtype(call, column, options, out, 0, PADDED, attrs)
+        result.dtype = joined_dtype(call, column, options, out, 0, PADDED_WORD, attrs)
         result.ndim, result.shape = column.views.ndim - 1, column.views.shape + 1
     elif out != NULL and out.view.ndim >= 2:
         result = trailing(&out.view, 2)

@@ -36,10 +36,6 @@ cdef int find_overlaps(
 cdef int lower_pairs(Call call, const Pairing* pairing, Request* request) except -1
 
 
-cdef inline bint is_array(bint present, const View* operand) noexcept:
-    return present and operand.size and not operand.flags & WEAK
-
-
 cdef inline bint has_array_operand(const Options* options) noexcept:
     return (options.has_scale and not options.scale_view.flags & WEAK) or (
         options.has_shift and not options.shift_view.flags & WEAK

@@ -30,8 +30,10 @@ from ..plan.options cimport (
     start_leaf_key,
 )
 from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, add_word, consult, named, recall, type_word
-from ..read.arrays cimport mark_written, type_name
-from ..read.leaves cimport has_data, kind_name, read_leaf, read_number
+from ..read.arrays cimport type_name
+from ..read.autograd cimport mark_written
+from ..read.leaves cimport has_data, kind_name, read_leaf
+from ..read.numbers cimport read_number
 from ..read.roles cimport DENSE, NUMBER, PADDED, SELECTED_ROWS, TEXT_OR_NONE, type_info
 from ..read.trees cimport Node, flatten_tree, is_number_list, match_tree
 from .densifying cimport lower_sparse
@@ -195,6 +197,10 @@ cdef inline const View* identity_of(Call call, const Pair* pair) except NULL:
         addresses.append(<size_t>indices.data)
     identity.data = <char*><Py_ssize_t>hash(tuple(addresses))
     return identity
+
+
+cdef inline bint is_array(bint present, const View* operand) noexcept:
+    return present and operand.size and not operand.flags & WEAK
 
 
 cdef int find_overlaps(

@@ -2,17 +2,17 @@
 
 from libc.stdint cimport int64_t
 
-from ..core.call cimport Call, begin_on, locate, new_table
+from ..core.call cimport Call, begin_on, locate
 from ..core.moves cimport ADD, ASSIGN, Side
 from ..core.views cimport MAX_RANK, WEAK, View, device_of, same_shape, trailing
-from ..index.selections cimport Index, indexed_side, read_index
+from ..index.selections cimport Index, indexed_side, read_index, shape_picked
 from ..plan.aliasing cimport check_writable
 from ..plan.lowering cimport Effect, make_contiguous, run_moves, stage
 from ..plan.options cimport rule_attrs, start_leaf_key
 from ..plan.reductions cimport add_in_order, add_summed
 from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, add_word, consult, named, recall
 from ..plan.segments cimport broadcast, side_along
-from ..read.arrays cimport mark_written
+from ..read.autograd cimport mark_written
 from ..read.leaves cimport Leaf, require_unpadded_data
 from ..read.roles cimport DENSE
 from ..read.trees cimport listed
@@ -27,30 +27,16 @@ from .pairs cimport (
 )
 
 
-cdef int rows_written(Call call, View* rows, const View* dst, const Index* index) except -1:
-    """The shape that a source must have: the index's, then a row's."""
-    cdef View row = trailing(dst, min(index.axes, dst.ndim))
-    cdef int axis
-    rows[0] = row
-    rows.ndim += index.leaf.ndim
-    rows.size *= index.tables[0].count
-    rows.shape = new_table(call, rows.ndim)
-    for axis in range(index.leaf.ndim):
-        rows.shape[axis] = index.leaf.shape[axis]
-    for axis in range(row.ndim):
-        rows.shape[index.leaf.ndim + axis] = row.shape[axis]
-    return 0
-
-
 cdef int check_rows(
     Call call, const Pair* pair, const Index* index, const Request* request, bint in_tree
 ) except -1:
     cdef Leaf src = pair.src
-    cdef View rows
+    cdef View row, rows
     cdef Key key
     require_unpadded_data(call, "dst", &pair.dst)
     require_unpadded_data(call, "src", &src)
-    rows_written(call, &rows, &pair.dst.view, index)
+    row = trailing(&pair.dst.view, min(index.axes, pair.dst.view.ndim))
+    shape_picked(call, &rows, &row, index)
     if src.view.flags & WEAK:
         src.shape, src.ndim = NULL, 0
         src.role = DENSE
@@ -86,14 +72,15 @@ cdef int lower_rows(Call call, const Pair* pair, const Index* index, int action)
     cdef int device = device_of(&dst_row if action == ADD else &src)
     if pair.is_staged or device != device_of(&src):
         stage(call, &src, src.dtype, device)
-    rows_written(call, &rows, &pair.dst.view, index)
+    cdef int64_t count = index.tables[0].count
+    shape_picked(call, &rows, &dst_row, index)
+    rows.size = count * dst_row.size
     broadcast(call, &src, &rows, &src)
     side_along(call, &src_side, &src, index.leaf.ndim)
     if action == ADD and dst_side.gpu_bound and src_side.index != NULL:
         make_contiguous(call, &src, src.dtype, device)
         side_along(call, &src_side, &src, index.leaf.ndim)
     src = trailing(&src, index.leaf.ndim)
-    cdef int64_t count = index.tables[0].count
     if action == ADD:
         return add_summed(call, dst_side, &dst_row, src_side, &src, count, &effect)
     return add_in_order(call, dst_side, &dst_row, src_side, &src, count, &effect)

@@ -13,7 +13,13 @@ from ..index.selections cimport Selection, publish_levels, select
 from ..index.sorting cimport sort_by_key
 from ..index.tables cimport Table, check_offsets, publish, read_table, scan_lengths
 from ..plan.lowering cimport run_moves
-from ..plan.options cimport Options, read_options, read_result_options, result_home
+from ..plan.options cimport (
+    Options,
+    dtype_of_nothing,
+    read_options,
+    read_result_options,
+    result_home,
+)
 from ..plan.outputs cimport new_structured, with_rows
 from ..plan.results cimport allocate, deliver
 from ..plan.segments cimport add_segments, new_segments
@@ -30,7 +36,6 @@ from .columns cimport (
 from .copies cimport copied_dtype
 from .gathering cimport gather_rows, gather_segments
 from .joining cimport join_levels
-from .packing cimport dtype_of_nothing
 
 from .copies import assign
 

@@ -14,7 +14,8 @@ from ..core.call cimport begin, locate, new_table, path_of
 from ..core.dtypes cimport itemsize
 from ..core.views cimport JAX, NUMPY, READ_ONLY, WEAK, framework_of, is_contiguous, same_view
 from ..index.sorting cimport sort_by_key
-from ..read.arrays cimport bump_versions, mark_written, read_array
+from ..read.arrays cimport read_array
+from ..read.autograd cimport bump_versions, mark_written
 from .results cimport share
 
 # Uses in order of address: parallel arrays of their lowest addresses and their indices.

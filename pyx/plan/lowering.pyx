@@ -35,7 +35,7 @@ from ..core.views cimport (
 from ..cpu.executor cimport run_on_cpu
 from ..gpu.lanes cimport gpu_scratch
 from ..gpu.transfers cimport run_anywhere
-from ..read.arrays cimport bump_versions
+from ..read.autograd cimport bump_versions
 
 cdef extern from * nogil:
     bint multiply_overflows "__builtin_mul_overflow"(int64_t, int64_t, int64_t*)

@@ -2,7 +2,7 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t
 
 from ..core.call cimport Call
-from ..core.dtypes cimport DTYPE_COUNT, is_inexact
+from ..core.dtypes cimport DTYPE_COUNT, NO_DTYPE, is_inexact
 from ..core.views cimport GPU, NO_DEVICE, NO_FRAMEWORK, View, framework_of
 from ..read.leaves cimport Leaf
 from .lowering cimport Effect
@@ -58,3 +58,8 @@ cdef inline int result_home(const Options* options, int source) noexcept:
     return (framework_of(source) if options.framework == NO_FRAMEWORK else options.framework) | (
         source & GPU if options.device == NO_DEVICE else options.device
     )
+
+
+cdef inline int dtype_of_nothing(const Options* options, int default) noexcept:
+    """The dtype for a batch with no arrays and no numbers."""
+    return default if options.wanted[default] == NO_DTYPE else options.wanted[default]

@@ -11,10 +11,9 @@ from ..core.call cimport locate
 from ..core.dtypes cimport FLOAT64, NO_DTYPE, parse_dtype
 from ..core.views cimport MAX_RANK
 from ..read.arrays cimport read_array
-from ..read.leaves cimport read_number
-from ..read.numbers cimport read_numbers
+from ..read.homes cimport parse_device, parse_framework
+from ..read.numbers cimport read_number, read_numbers
 from ..read.roles cimport NUMBER, SEQUENCE, type_info
-from .results cimport parse_device, parse_framework
 from .rule_cache cimport add_extents, add_word, start_key
 
 

@@ -7,7 +7,8 @@ from tensormove.registry.desc import VarDesc
 from ..core.call cimport hold, locate, new_table, scratch
 from ..core.dtypes cimport numpy_dtype
 from ..core.views cimport WEAK, as_tuple, device_of, same_shape
-from ..read.arrays cimport mark_written, read_array
+from ..read.arrays cimport read_array
+from ..read.autograd cimport mark_written
 from ..read.roles cimport DENSE, is_container, type_info
 from ..read.trees cimport Node, listed, match_tree, rebuild_tree
 from .aliasing cimport PROCEEDS, REFUSED, STAGED, check_writable, resolve_aliasing

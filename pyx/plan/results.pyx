@@ -7,9 +7,8 @@ from cpython.ref cimport Py_DECREF, Py_INCREF, PyTypeObject
 from libc.stdint cimport int64_t
 
 from tensormove import frameworks
-from tensormove.devices import device_name
 
-from ..core.call cimport begin, gpu_use, hold, name_gpu, new_table
+from ..core.call cimport begin, hold, new_table
 from ..core.dlpack cimport ExchangeTable, Release, exchange_table, export_capsule, export_to
 from ..core.dtypes cimport itemsize, numpy_dtype, parse_dtype
 from ..core.pool cimport pool_allocate, pool_release
@@ -18,10 +17,8 @@ from ..core.views cimport (
     CUPY,
     ENCODING,
     GPU,
-    HOST,
     JAX,
     NEGATED,
-    NO_DEVICE,
     NO_FRAMEWORK,
     NUMPY,
     PADDLE,
@@ -34,6 +31,7 @@ from ..core.views cimport (
     nbytes,
 )
 from ..read.arrays cimport read_array
+from ..read.homes cimport parse_device, parse_framework
 from .gpu_results cimport allocate_on_gpu, order_unfilled, share_on_gpu
 from .lowering cimport lay_out
 
@@ -203,35 +201,6 @@ cdef object share(Call call, const View* view, object owner, int framework):
         raise call.error(ValueError, "a conjugate or negative view must be copied first")
     array = new_ndarray(view, owner)
     return array if framework == NUMPY else adapter(FRAMEWORKS[framework]).from_numpy(array)
-
-
-cdef int parse_framework(Call call, object name) except -2:
-    if name is None:
-        return NO_FRAMEWORK
-    if name not in FRAMEWORKS:
-        raise call.error(ValueError, f"expected a framework among {FRAMEWORKS}, got {name!r}")
-    return FRAMEWORKS.index(name)
-
-
-cdef int parse_device(Call call, object name, int framework) except -2:
-    """HOST or GPU if the name or the framework says which, else NO_DEVICE."""
-    cdef int device = NO_DEVICE, required = NO_DEVICE
-    if framework in (NUMPY, JAX, PADDLE, CUPY, PYCUDA):
-        required = GPU if framework == CUPY or framework == PYCUDA else HOST
-    if name is not None:
-        try:
-            kind, _, ordinal = device_name(name).partition(":")
-        except ValueError as error:
-            raise call.relocated(error) from None
-        device = GPU if kind == "cuda" else HOST
-        if required != NO_DEVICE and required != device:
-            raise call.error(ValueError, f"a {FRAMEWORKS[framework]} result cannot be on {name}")
-        if ordinal:
-            name_gpu(call, int(ordinal))
-    device = max(device, required)
-    if device == GPU:
-        gpu_use(call)
-    return device
 
 
 cdef object read_for_sharing(Call call, object value, View* view):

@@ -7,10 +7,7 @@ from libc.stdint cimport int64_t
 
 import numpy as np
 
-from tensormove import frameworks
-from tensormove.errors import GradientError
-
-from ..core.call cimport gpu_use, hold, new_table
+from ..core.call cimport gpu_use, hold, own_axes
 from ..core.dlpack cimport DLTensor, read_capsule, read_dltensor
 from ..core.dtypes cimport NO_DTYPE, from_type_number, itemsize
 from ..core.views cimport (
@@ -24,11 +21,20 @@ from ..core.views cimport (
     PYCUDA,
     READ_ONLY,
     SWAPPED,
-    TENSORMOVE,
     TORCH,
-    framework_of,
 )
+from .autograd cimport refuse_derivatives, refuse_gradient
 from .gpu_arrays cimport note_unknown_stream, read_cuda_interface, read_gpu_array
+from .libtorch cimport (
+    IS_CONJUGATED,
+    IS_FREED,
+    IS_NEGATED,
+    IS_NOT_STRIDED,
+    REQUIRES_GRAD,
+    describe_usual_tensor,
+    learn_dtype,
+    torch_flags,
+)
 from .roles cimport (
     DENSE,
     FROM_CAPSULE,
@@ -38,31 +44,8 @@ from .roles cimport (
     FROM_OTHER_VALUE,
     type_info,
 )
-from .libtorch cimport (
-    IS_CONJUGATED,
-    IS_FREED,
-    IS_NEGATED,
-    IS_NOT_STRIDED,
-    REQUIRES_GRAD,
-    bump_directly,
-    describe_usual_tensor,
-    learn_dtype,
-    torch_flags,
-)
 
 cnp.import_array()
-
-cdef object adapter = frameworks.adapter
-cdef object torch_adapter = None
-cdef dict forward_ad_globals = None
-cdef object OUTSIDE_DUAL_LEVEL = -1
-
-
-cdef inline object torch():
-    global torch_adapter
-    if torch_adapter is None:
-        torch_adapter = adapter("torch")
-    return torch_adapter
 
 
 cdef str type_name(object value):
@@ -80,26 +63,13 @@ cdef inline void describe_ndarray(cnp.ndarray array, View* view) noexcept:
     )
 
 
-cdef inline void copy_axes(View* view, int64_t* room, int64_t stride_unit) noexcept:
-    """Gives a view its own copy of the axes that it has borrowed, and its size."""
-    cdef const int64_t* shape = view.shape
-    cdef const int64_t* strides = view.byte_strides
-    cdef int64_t size = 1, extent, axis, ndim = view.ndim
-    for axis in range(ndim):
-        extent = room[axis] = shape[axis]
-        room[ndim + axis] = strides[axis] * stride_unit
-        size *= extent
-    view.shape, view.byte_strides, view.size = room, room + ndim, size
-
-
 cdef inline int read_ndarray(Call call, cnp.ndarray array, View* view) except -1:
     describe_ndarray(array, view)
     if <signed char>view.dtype == NO_DTYPE:
         raise call.error(TypeError, f"unsupported dtype {array.dtype}")
     if view.ndim > MAX_RANK:
         raise call.error(ValueError, f"expected a rank of at most {MAX_RANK}, got {view.ndim}")
-    copy_axes(view, new_table(call, 2 * view.ndim), 1)
-    return 0
+    return own_axes(call, view, 1)
 
 
 cdef object through_protocols(Call call, object value):
@@ -142,41 +112,11 @@ cdef int read_converted(Call call, object value, TypeInfo info, View* view) exce
     return 0
 
 
-cdef int refuse_gradient(Call call) except -1:
-    if torch().is_grad_enabled():
-        raise call.error(
-            GradientError,
-            "it requires grad, and this operator would drop the gradient; "
-            "call it under torch.no_grad(), or pass a detached tensor",
-        )
-    call.ignores_gradients = True
-    return 0
-
-
-cdef inline int refuse_derivatives(Call call, object tensor, bint has_gradient) except -1:
-    if has_gradient and not call.ignores_gradients:
-        refuse_gradient(call)
-    if not call.has_no_tangents:
-        refuse_tangent(call, tensor)
-    return 0
-
-
-cdef int refuse_tangent(Call call, object tensor) except -1:
-    global forward_ad_globals
-    if forward_ad_globals is None:
-        forward_ad_globals = vars(torch().forward_ad)
-    # Only inside `dual_level` can a tensor have one, and this is the quickest way to ask.
-    call.has_no_tangents = forward_ad_globals["_current_level"] is OUTSIDE_DUAL_LEVEL
-    if not call.has_no_tangents and torch().forward_ad.unpack_dual(tensor).tangent is not None:
-        raise call.error(ValueError, "it has a forward-mode tangent, which would be dropped")
-    return 0
-
-
 cdef inline bint read_usual_tensor(Call call, object tensor, View* view) except -1:
     cdef bint has_gradient
     if not describe_usual_tensor(tensor, view, &has_gradient):
         return False
-    copy_axes(view, new_table(call, 2 * view.ndim), itemsize(view.dtype))
+    own_axes(call, view, itemsize(view.dtype))
     refuse_derivatives(call, tensor, has_gradient)
     # Torch lets a broadcast view have more bytes than can be counted.
     return 0 < view.size < <int64_t>1 << 58
@@ -266,29 +206,4 @@ cdef int read_array(Call call, object value, View* view) except -1:
     cdef TypeInfo info = type_info(value)
     if info.role != DENSE or not try_read_array(call, value, info, view):
         raise call.error(TypeError, f"expected a dense array, got {type_name(value)}")
-    return 0
-
-
-cdef int mark_written(Call call, object value, const View* view) except -1:
-    """Notes a destination whose framework must hear of the write, to guard its backward pass."""
-    cdef int framework = framework_of(view.home)
-    if framework == TENSORMOVE:
-        value = value._source
-        framework = type_info(value).framework
-    if framework == TORCH:
-        if call.torch_written is None:
-            call.torch_written = []
-        call.torch_written.append(value)
-    elif framework == PADDLE:
-        if call.paddle_written is None:
-            call.paddle_written = []
-        call.paddle_written.append(value)
-    return 0
-
-
-cdef int bump_versions(Call call) except -1:
-    if call.torch_written is not None and not bump_directly(call.torch_written):
-        torch().bump_versions(call.torch_written)
-    if call.paddle_written is not None:
-        adapter("paddle").bump_versions(call.paddle_written)
     return 0

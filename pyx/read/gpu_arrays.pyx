@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uintptr_t
 
 import numpy as np
 
-from ..core.call cimport gpu_use, name_gpu, new_table
+from ..core.call cimport gpu_use, name_gpu, new_table, own_axes
 from ..core.dlpack cimport read_layout
 from ..core.dtypes cimport parse_dtype
 from ..core.views cimport CUPY, GPU, MAX_RANK, READ_ONLY, SWAPPED
@@ -97,7 +97,6 @@ cdef int read_cuda_interface(Call call, object value, object interface, View* vi
 
 cdef int read_gpu_array(Call call, object value, View* view) except -1:
     cdef GpuArray array = value
-    cdef int axis
     if type(array.parent) is GpuMemory:
         gpu_use(call).memories.append(array.parent)
     elif array.parent is None:
@@ -106,8 +105,4 @@ cdef int read_gpu_array(Call call, object value, View* view) except -1:
         read_array(call, array.parent, view)
     name_gpu(call, array.ordinal)
     view[0] = array.view
-    view.shape = new_table(call, 2 * view.ndim)
-    view.byte_strides = view.shape + view.ndim
-    for axis in range(2 * view.ndim):
-        view.shape[axis] = array.view.shape[axis]
-    return 0
+    return own_axes(call, view, 1)

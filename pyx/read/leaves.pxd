@@ -24,11 +24,9 @@ cdef int require_unpadded_data(
     Call call, const char* argument, const Leaf* leaf, int64_t sample=*
 ) except -1
 cdef bint as_csr(Call call, Leaf* leaf) except -1
-cdef int read_number(Call call, object number, int target, View* view) except -1
 cdef object describe_leaf(const Leaf* leaf)
 cdef str desc_kind(const Leaf* leaf)
 cdef str kind_name(const Leaf* leaf)
-cdef str device_name(Call call, const View* view)
 
 
 cdef inline bint has_data(const Leaf* leaf) noexcept:

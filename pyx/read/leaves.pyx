@@ -1,30 +1,19 @@
 """Reads a leaf of any kind: dense, ragged, padded, sparse, or a plain Python value."""
 
-from cpython.complex cimport PyComplex_ImagAsDouble, PyComplex_RealAsDouble
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int64_t
 
 import numpy as np
 
 from tensormove import frameworks
 from tensormove.registry.desc import VarDesc
 
-from ..core.call cimport begin, hold, locate, new_table, scratch
-from ..core.dtypes cimport (
-    BOOL,
-    COMPLEX128,
-    FLOAT32,
-    FLOAT64,
-    INT64,
-    NO_DTYPE,
-    UINT64,
-    component,
-    is_inexact,
-    numpy_dtype,
-    parse_dtype,
-)
-from ..core.views cimport GPU, IMPLIED, NUMPY, READ_ONLY, WEAK, as_tuple, framework_of
+from ..core.call cimport begin, hold, locate, new_table
+from ..core.dtypes cimport FLOAT32, NO_DTYPE, numpy_dtype, parse_dtype
+from ..core.views cimport IMPLIED, READ_ONLY, as_tuple, framework_of
 from .arrays cimport read_array, try_read_array, type_name
+from .homes cimport device_name
 from .nesting cimport array_of
+from .numbers cimport read_number
 from .roles cimport (
     DENSE,
     NUMBER,
@@ -124,45 +113,6 @@ cdef bint as_csr(Call call, Leaf* leaf) except -1:
     return True
 
 
-cdef double nearest_odd_double(object integer) except? -1:
-    """Keeps a trace of the bits that do not fit, so that a later rounding is the only one."""
-    magnitude = abs(integer)
-    lost = max(magnitude.bit_length() - 53, 0)
-    kept = magnitude >> lost
-    kept |= (kept << lost) != magnitude
-    return float(kept << lost) * (-1 if integer < 0 else 1)
-
-
-cdef int read_number(Call call, object number, int target, View* view) except -1:
-    """Reads a number as a 0-d view, typed to suit the dtype that it is headed for."""
-    if type(number) is not float and type(number) is not int and isinstance(number, np.generic):
-        number = number.item()
-    view[0] = View(<char*>scratch(call, 16), NULL, NULL, 1, 0, FLOAT64, WEAK, NUMPY)
-    if isinstance(number, float):
-        (<double*>view.data)[0] = number
-    elif isinstance(number, complex):
-        view.dtype = COMPLEX128
-        (<double*>view.data)[0] = PyComplex_RealAsDouble(number)
-        (<double*>view.data)[1] = PyComplex_ImagAsDouble(number)
-    elif not isinstance(number, int):
-        raise call.error(TypeError, f"expected a bool, int, float or complex, got {number!r}")
-    elif is_inexact(target) and number.bit_length() < 1024:
-        exact = component(target) == FLOAT64 or -(1 << 53) <= number <= 1 << 53
-        (<double*>view.data)[0] = <double>number if exact else nearest_odd_double(number)
-    elif isinstance(number, bool) or (target == BOOL and number in (0, 1)):
-        view.dtype = BOOL
-        (<uint8_t*>view.data)[0] = number
-    elif not -(1 << 63) <= number < 1 << 64:
-        raise call.error(OverflowError, f"{number} does not fit in 64 bits")
-    elif number < 1 << 63:
-        view.dtype = INT64
-        (<int64_t*>view.data)[0] = number
-    else:
-        view.dtype = UINT64
-        (<uint64_t*>view.data)[0] = number
-    return 0
-
-
 cdef str desc_kind(const Leaf* leaf):
     return KINDS[leaf.role]
 
@@ -178,11 +128,6 @@ cdef object describe_leaf(const Leaf* leaf):
 
 cdef str kind_name(const Leaf* leaf):
     return "a dense array" if leaf.role == DENSE else type_name(<object>leaf.value)
-
-
-cdef str device_name(Call call, const View* view):
-    """An empty array that came through the CUDA array interface has no address to tell its GPU."""
-    return f"cuda:{max(call.gpu.ordinal, 0)}" if view.home & GPU else "cpu"
 
 
 def describe_value(value, str operator, target=None, str name=""):

@@ -1,6 +1,6 @@
 from ..core.views cimport View
 
-# What DLPack leaves out about a torch tensor. In step with `frameworks.torch.flags`.
+# What DLPack leaves out about a torch tensor. In step with `frameworks.libtorch.flags`.
 cdef enum:
     IS_NEGATED = 1
     IS_CONJUGATED = 2

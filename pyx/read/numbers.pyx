@@ -1,20 +1,30 @@
-"""Reads Python data as NumPy would, into the call's scratch memory."""
+"""Reads Python numbers and lists of them, into the call's scratch memory."""
 
 cimport numpy as cnp
+from cpython.complex cimport PyComplex_ImagAsDouble, PyComplex_RealAsDouble
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.object cimport PyObject
 from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 import numpy as np
 
 from tensormove.errors import GradientError
 
 from ..core.call cimport hold, new_table, reserve_axes, scratch
-from ..core.dtypes cimport FLOAT64, INT64, NO_DTYPE, from_type_number
-from ..core.views cimport NUMPY, UNTYPED
+from ..core.dtypes cimport (
+    BOOL,
+    COMPLEX128,
+    FLOAT64,
+    INT64,
+    NO_DTYPE,
+    UINT64,
+    component,
+    from_type_number,
+    is_inexact,
+)
+from ..core.views cimport NUMPY, UNTYPED, WEAK
 from .arrays cimport read_array
-from .leaves cimport read_number
 from .nesting cimport array_of
 from .roles cimport DENSE, type_info
 
@@ -29,6 +39,45 @@ cdef extern from "numpy/arrayobject.h":
 cnp.import_array()
 
 cdef object numpy_scalar = np.generic
+
+
+cdef double nearest_odd_double(object integer) except? -1:
+    """Keeps a trace of the bits that do not fit, so that a later rounding is the only one."""
+    magnitude = abs(integer)
+    lost = max(magnitude.bit_length() - 53, 0)
+    kept = magnitude >> lost
+    kept |= (kept << lost) != magnitude
+    return float(kept << lost) * (-1 if integer < 0 else 1)
+
+
+cdef int read_number(Call call, object number, int target, View* view) except -1:
+    """Reads a number as a 0-d view, typed to suit the dtype that it is headed for."""
+    if type(number) is not float and type(number) is not int and isinstance(number, np.generic):
+        number = number.item()
+    view[0] = View(<char*>scratch(call, 16), NULL, NULL, 1, 0, FLOAT64, WEAK, NUMPY)
+    if isinstance(number, float):
+        (<double*>view.data)[0] = number
+    elif isinstance(number, complex):
+        view.dtype = COMPLEX128
+        (<double*>view.data)[0] = PyComplex_RealAsDouble(number)
+        (<double*>view.data)[1] = PyComplex_ImagAsDouble(number)
+    elif not isinstance(number, int):
+        raise call.error(TypeError, f"expected a bool, int, float or complex, got {number!r}")
+    elif is_inexact(target) and number.bit_length() < 1024:
+        exact = component(target) == FLOAT64 or -(1 << 53) <= number <= 1 << 53
+        (<double*>view.data)[0] = <double>number if exact else nearest_odd_double(number)
+    elif isinstance(number, bool) or (target == BOOL and number in (0, 1)):
+        view.dtype = BOOL
+        (<uint8_t*>view.data)[0] = number
+    elif not -(1 << 63) <= number < 1 << 64:
+        raise call.error(OverflowError, f"{number} does not fit in 64 bits")
+    elif number < 1 << 63:
+        view.dtype = INT64
+        (<int64_t*>view.data)[0] = number
+    else:
+        view.dtype = UINT64
+        (<uint64_t*>view.data)[0] = number
+    return 0
 
 
 cdef bint read_plain_list(Call call, object numbers, View* view) except -1:

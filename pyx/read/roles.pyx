@@ -54,7 +54,7 @@ cdef classify_framework_array(TypeInfo info, cls, int framework):
     if framework == TORCH:
         if adapter.is_wrapper(cls):
             info.role = FOREIGN
-        find_libtorch(adapter)
+        find_libtorch(frameworks.adapter("libtorch"))
     info.table = exchange_table(cls)
     info.reader = FROM_EXCHANGE_TABLE if info.table != NULL else FROM_CAPSULE
     info.convert = adapter.to_capsule

@@ -9,7 +9,8 @@ from ..core.dtypes cimport NO_DTYPE, numpy_dtype, parse_dtype
 from ..core.views cimport CONJUGATED, NEGATED, NUMPY, READ_ONLY, View, as_tuple, framework_of
 from ..plan.results cimport read_for_sharing, share
 from ..read.arrays cimport type_name
-from ..read.leaves cimport Leaf, desc_kind, device_name, has_data, read_leaf
+from ..read.homes cimport device_name
+from ..read.leaves cimport Leaf, desc_kind, has_data, read_leaf
 from ..read.roles cimport RAGGED, SPARSE_MATRIX
 
 from tensormove import frameworks
