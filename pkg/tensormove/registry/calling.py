@@ -14,14 +14,12 @@ from .._native.plan.results import new_array
 from .._native.values.buffer_args import BufferArg, new_arg
 from ..frameworks import adapter
 from ..values.arrays import as_array, as_numpy, layout
-from .context import EMPTY_VAR, Output, RuntimeContext
+from .context import EMPTY_VAR, Inputs, Output, RuntimeContext
 from .desc import VarDesc
 from .inference import pack_outputs
 from .modes import ArgType
 from .schema import Schema, schema_of
 
-# For each slot, its variables' names and values.
-Variables = Mapping[str, Sequence[tuple[str, Any]]]
 _VALUE = attrgetter("value")
 
 
@@ -117,7 +115,7 @@ def _destinations(
 
 def run_kernel(
     schema: Schema,
-    variables: Variables,
+    variables: Inputs,
     attrs: dict[str, Any],
     output_names: Mapping[str, Sequence[str]] | None = None,
     out: Mapping[str, Any] | None = None,

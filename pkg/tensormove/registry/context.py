@@ -11,7 +11,7 @@ from .schema import Schema, schema_of
 # Holds the place of an output that nobody wants.
 EMPTY_VAR = "@EMPTY@"
 
-# For each slot, its variables: a name, and a `VarDesc` or anything with the same attributes.
+# For each slot, its variables: a name, and a value, or a `VarDesc` or its like.
 # They are in a list if the caller gave a list, and otherwise in a tuple.
 Inputs: TypeAlias = Mapping[str, Sequence[tuple[str, Any]]]
 

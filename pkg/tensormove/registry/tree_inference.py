@@ -8,7 +8,7 @@ from .._native.read.leaves import describe_value
 from .._native.read.trees import TreeLayout
 from ..dtypes import is_inexact
 from ..rules.common import no_floating_leaf
-from ..rules.joins import unknown_key
+from ..rules.joins import Path, unknown_key
 from .context import StaticContext
 from .desc import VarDesc
 from .describing import describe_array, describe_leaf, is_plain, variables_in
@@ -16,7 +16,6 @@ from .schema import Schema
 
 # What every slot holds at one place in the trees.
 Leaves = dict[str, list[tuple[str, Any]]]
-Path = tuple[Any, ...]
 Names = Mapping[str, Sequence[str]]
 # In these, a number is a leaf of its own. In the others, a list of numbers is an array.
 _ELEMENTWISE = ("assign", "copy_to", "add_to", "lerp_to")

@@ -43,8 +43,8 @@ def as_numpy(array: Array) -> Any:
     return tensor_move(array.detach() if hasattr(array, "detach") else array, framework="numpy")
 
 
-def like(index_array: Array, numbers: Any) -> Array:
-    """A NumPy array of indices, in the framework and on the device of another index array."""
+def placed_like(index_array: Array, numbers: Any) -> Array:
+    """A NumPy array in the framework and on the device of an index array."""
     if isinstance(index_array, np.ndarray):
         return numbers
     *_, framework, device = layout(index_array)

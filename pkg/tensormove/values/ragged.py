@@ -11,7 +11,7 @@ from .._native.index.tables import IndexReader
 from .._native.ops.copies import tensor_move
 from ..annotations import Side
 from ..frameworks import adapter
-from .arrays import Array, as_array, as_numpy, layout, like, sliceable
+from .arrays import Array, as_array, as_numpy, layout, placed_like, sliceable
 from .structured import Structured
 
 
@@ -75,7 +75,7 @@ class LoDTensor(Structured):
     def lengths(self) -> Array:
         """The lengths of the innermost sequences."""
         offsets = as_numpy(self.offsets)
-        return like(self.offsets, offsets[1:] - offsets[:-1])
+        return placed_like(self.offsets, offsets[1:] - offsets[:-1])
 
     def __len__(self) -> int:
         return len(self._structure[0]) - 1
@@ -85,7 +85,7 @@ class LoDTensor(Structured):
         for level in levels:
             offsets = as_numpy(level)[start : stop + 1]
             start, stop = int(offsets[0]), int(offsets[-1])
-            structure.append(like(level, offsets - start))
+            structure.append(placed_like(level, offsets - start))
         data = sliceable(self._elements)[start:stop]
         return self._like(data, tuple(structure)) if structure else data
 

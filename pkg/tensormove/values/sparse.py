@@ -9,7 +9,7 @@ import numpy as np
 from .._native.index.tables import IndexReader
 from ..dtypes import DType
 from ..frameworks import adapter
-from .arrays import Array, as_array, as_numpy, layout, like, sliceable
+from .arrays import Array, as_array, as_numpy, layout, placed_like, sliceable
 from .structured import Structured
 
 
@@ -172,8 +172,10 @@ class SparseMatrix(Structured):
         return adapter("torch").from_matrix(self)
 
     def _with_values(self) -> tuple[Array, Array, Array]:
-        ones = like(self.indices, np.ones(self.nnz, self.dtype)) if self.values is None else None
-        return self.indptr, self.indices, self.values if ones is None else ones
+        values = self.values
+        if values is None:
+            values = placed_like(self.indices, np.ones(self.nnz, self.dtype))
+        return self.indptr, self.indices, values
 
     def _canonical(self) -> "SparseMatrix":
         """The matrix, checked afresh, with each line's entries ascending and unique."""
