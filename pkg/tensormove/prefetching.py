@@ -7,13 +7,14 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from queue import SimpleQueue
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar, overload
 
 import numpy as np
 
 from ._native.ops.copies import assign
 from .frameworks import adapter
 
+T = TypeVar("T")
 # Runs in the consumer's thread, and gives a batch or raises.
 Delivery: TypeAlias = Callable[[], Any]
 # A producer cannot be interrupted within a batch, and one that is stuck must not hang the consumer.
@@ -74,14 +75,14 @@ class _Producer:
         waiting.put(StopIteration())
 
 
-class Prefetcher(Iterator[Any]):
+class Prefetcher(Iterator[T]):
     """The iterator that `prefetch` returns. Its thread stops once it is closed or dropped."""
 
     def __init__(self, producer: _Producer) -> None:
         self._producer = producer
         self._stop = weakref.finalize(self, producer.stop)
 
-    def __next__(self) -> Any:
+    def __next__(self) -> T:
         ready = self._producer.ready
         if not self._stop.alive:
             raise StopIteration
@@ -90,7 +91,7 @@ class Prefetcher(Iterator[Any]):
             if isinstance(item, BaseException):
                 raise item
             self._producer.permits.put(None)
-            return item()
+            return item()  # type: ignore[no-any-return]
         except BaseException:
             self.close()
             raise
@@ -109,7 +110,11 @@ class Prefetcher(Iterator[Any]):
         self.close()
 
 
-def prefetch(batches: Iterable[Any], device: object = None, depth: int = 2) -> Prefetcher:
+@overload
+def prefetch(batches: Iterable[T], device: None = None, depth: int = 2) -> Prefetcher[T]: ...
+@overload
+def prefetch(batches: Iterable[Any], device: object, depth: int = 2) -> Prefetcher[Any]: ...
+def prefetch(batches: Iterable[Any], device: object = None, depth: int = 2) -> Prefetcher[Any]:
     """Yields the batches in order, while a thread fetches up to `depth` more.
 
     With `device`, the thread also copies each batch there. An exception that `batches` raises
@@ -124,7 +129,7 @@ def prefetch(batches: Iterable[Any], device: object = None, depth: int = 2) -> P
     prepare = _preparation(device)
     # In the caller's thread, where a data loader must start its workers and draw its seed.
     producer = _Producer(iter(batches), prepare)
-    prefetcher = Prefetcher(producer)
+    prefetcher: Prefetcher[Any] = Prefetcher(producer)
     for _ in range(depth):
         producer.permits.put(None)
     producer.thread.start()

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any, Self, SupportsIndex
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._native.gpu.memory import PinnedMemory
 from .._native.ops.copies import tensor_move
@@ -67,9 +68,9 @@ class Tensor(Picklable):
     def device(self) -> str:
         return layout(self._source).device
 
-    def numpy(self) -> Any:
+    def numpy(self) -> NDArray[Any]:
         """The same host memory as a NumPy array. As with torch's own, a tensor cannot grow then."""
-        array = self._numpy()
+        array: NDArray[Any] = self._numpy()
         if hasattr(self._source, "untyped_storage"):
             adapter("torch").forbid_resizing(self._source)
         return array
