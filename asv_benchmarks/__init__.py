@@ -1,1 +1,1 @@
-"""Benchmarks: `cases` defines them, `suite` gives them to asv, `compare` times the peers too."""
+"""Benchmarks: `cases` defines them, `tracked` gives them to asv, `compare` times the peers too."""
