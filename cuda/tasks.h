@@ -1,4 +1,4 @@
-// What the host tells the kernels. pyx/gpu/tasks.pxd declares the same structs for Cython.
+// What the host tells the kernels. pyx/gpu/structs.pxd declares the same structs for Cython.
 #pragma once
 
 #ifdef __CUDACC_RTC__

@@ -153,7 +153,7 @@ class Padded(Structured):
     _structure_name = "lengths"
 
     def __init__(
-        self, data: Array, lengths: Any, side: str = "right", time_major: bool = False
+        self, data: Array, lengths: Any, side: Side = "right", time_major: bool = False
     ) -> None:
         if side not in ("left", "right"):
             raise ValueError(f"Padded: expected side 'left' or 'right', got {side!r}")

@@ -1,11 +1,11 @@
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, SupportsIndex
 
 from ...annotations import Casting, DTypeRequest, Framework, Operand
 
 def stack(
     values: Iterable[Any],
-    axis: int = 0,
+    axis: SupportsIndex = 0,
     *,
     out: Any = None,
     scale: Operand | None = None,
@@ -20,7 +20,7 @@ def stack(
 
 def concat(
     values: Iterable[Any],
-    axis: int = 0,
+    axis: SupportsIndex = 0,
     *,
     out: Any = None,
     dtype: DTypeRequest = None,

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, SupportsIndex
 
 from ...annotations import Casting, DTypeRequest, Framework, Side
 from ...values.ragged import Padded
@@ -7,9 +7,9 @@ def pad(
     x: Any,
     value: Any = 0,
     *,
-    length: int | None = None,
-    max_length: int | None = None,
-    multiple_of: int = 1,
+    length: SupportsIndex | None = None,
+    max_length: SupportsIndex | None = None,
+    multiple_of: SupportsIndex = 1,
     side: Side = "right",
     time_major: bool = False,
     out: Any = None,

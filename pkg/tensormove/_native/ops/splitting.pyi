@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, SupportsIndex
 
 from ...annotations import Casting, DTypeRequest, Framework, Indices
 
@@ -6,7 +6,7 @@ def split(
     value: Any,
     *,
     sizes: Indices,
-    axis: int = 0,
+    axis: SupportsIndex = 0,
     dtype: DTypeRequest = None,
     device: object = None,
     framework: Framework | None = None,

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, Final
 
 from numpy.typing import NDArray
 
@@ -9,32 +9,34 @@ from ...registry.modes import ArgType
 class BufferArg:
     """A typed view of a value, and how to write to it."""
 
-    value: Any
-    kind: str
-    shape: tuple[int, ...]
-    dtype: DType
-    lod_level: int
-    mode: ArgType
-    framework: str
-    device: str
-    data_ptr: int
-    __cuda_array_interface__: dict[str, Any]
+    value: Final[Any]
+    kind: Final[str]
+    shape: Final[tuple[int, ...]]
+    dtype: Final[DType]
+    lod_level: Final[int]
+    mode: Final[ArgType]
+    framework: Final[str]
+    device: Final[str]
+    data_ptr: Final[int]
+    __cuda_array_interface__: Final[dict[str, Any]]
     @staticmethod
     def of(value: Any, mode: str = "assign") -> BufferArg: ...
-    def numpy(self) -> NDArray[Any]: ...
-    def write(self, src: Any) -> None: ...
+    def numpy(self) -> NDArray[Any]:
+        """The elements, without a copy. A kernel's inputs are read-only."""
+    def write(self, src: Any) -> None:
+        """Assigns or adds, by `mode`."""
     def sequence(self) -> SequenceArg: ...
     def sparse(self) -> SparseMatrixArg: ...
 
 class SequenceArg(BufferArg):
-    offsets: NDArray[Any]
+    offsets: Final[NDArray[Any]]
 
 class SparseMatrixArg(BufferArg):
-    indptr: NDArray[Any]
-    indices: NDArray[Any]
-    nnz: int
-    format: str
-    has_values: bool
+    indptr: Final[NDArray[Any]]
+    indices: Final[NDArray[Any]]
+    nnz: Final[int]
+    format: Final[str]
+    has_values: Final[bool]
 
 class Declaration:
     def __init__(self, desc: VarDesc) -> None: ...
