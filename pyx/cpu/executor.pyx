@@ -19,8 +19,9 @@ from .walks cimport TILE_NBYTES, choose_walk
 
 cdef enum:
     # A call that moves more than this cannot leave its result in the cache anyway.
-    # Up to twice as much, every other chunk is cached, so that cache and memory share the work.
     SMALLEST_STREAMED_COST = 24 << 20
+    # It streams a growing share of its chunks, so that cache and memory share the work.
+    COST_OF_AN_EIGHTH = 4 << 20
     # Releasing and retaking the GIL is not worth it for less than a few microseconds.
     SMALLEST_UNLOCKED_COST = 64 << 10
     CHUNKS_A_THREAD = 32
@@ -38,7 +39,8 @@ cdef struct Job:
     int64_t chunk_cost
     char* scratch
     int64_t scratch_nbytes
-    bint streams, alternates, rehearses
+    int64_t streamed_eighths
+    bint rehearses
 
 
 cdef inline bint is_scatter(const Move* move) noexcept nogil:
@@ -92,7 +94,7 @@ cdef inline int64_t unit_at(const Move* move, int64_t cost_start, int64_t cost) 
 cdef void run_chunk(void* job_address, int64_t chunk, int thread) noexcept nogil:
     cdef const Job* job = <const Job*>job_address
     cdef Worker worker = Worker(
-        NULL, job.streams and not (job.alternates and chunk & 1), job.rehearses
+        NULL, chunk % 8 < job.streamed_eighths, job.rehearses
     )
     cdef int64_t low = chunk * job.chunk_cost, high = low + job.chunk_cost
     cdef int64_t index = 0, beyond = job.count, middle, cost_start, start, stop
@@ -129,14 +131,14 @@ cdef void run_chunk(void* job_address, int64_t chunk, int thread) noexcept nogil
         cost_start = move.cost_end
         index += 1
 
-    if job.streams:
+    if worker.streams:
         finish_streaming()
     if mode & NON_IEEE_MODES:
         set_float_mode(mode)
 
 
 cdef int run_on_cpu(Call call, Move* moves, int64_t count, bint rehearses) except -1:
-    cdef Job job = Job(moves, count, 0, NULL, 0, False, False, rehearses)
+    cdef Job job = Job(moves, count, 0, NULL, 0, 0, rehearses)
     cdef int64_t cost = 0, effort, index, chunks = 1
     cdef bint has_scatters = False
     cdef Move* move
@@ -146,8 +148,10 @@ cdef int run_on_cpu(Call call, Move* moves, int64_t count, bint rehearses) excep
         moves[index].cost_end = cost
     if cost == 0:
         return 0
-    job.streams = cost >= SMALLEST_STREAMED_COST or treats_all_as_large
-    job.alternates = cost < 2 * SMALLEST_STREAMED_COST
+    cdef bint streams = cost >= SMALLEST_STREAMED_COST or treats_all_as_large
+    if streams:
+        job.streamed_eighths = 1 + (cost - SMALLEST_STREAMED_COST) // COST_OF_AN_EIGHTH
+        job.streamed_eighths = 6 if treats_all_as_large else job.streamed_eighths
     effort = cost
     for index in range(count):
         move = &moves[index]
@@ -157,7 +161,7 @@ cdef int run_on_cpu(Call call, Move* moves, int64_t count, bint rehearses) excep
             move.units = 1
             job.scratch_nbytes = max(job.scratch_nbytes, 2 * sum_nbytes(move))
         elif move.ndim > 1 and not is_scatter(move):
-            choose_walk(call, move, job.streams)
+            choose_walk(call, move, streams)
             if move.walk == BY_BLOCKS:
                 job.scratch_nbytes = max(job.scratch_nbytes, <int64_t>(2 * TILE_NBYTES))
         has_scatters |= is_scatter(move)

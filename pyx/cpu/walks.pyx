@@ -134,7 +134,10 @@ cdef bint plan_blocks(Call call, Move* move, int first, bint streams) except -1:
         and plan.stack.column_ndim == 1
         and plan.stack.column_axes.byte_strides[DST] % CONFLICTING_PITCH != 0
     )
-    if not plan.columns_adjoin and plan.stack.height * plan.stack.item_length < shortest_row(move):
+    cdef int64_t written_together = plan.stack.height * plan.stack.item_length
+    if plan.columns_adjoin:
+        written_together *= plan.stack.column_axes.extent
+    if written_together < shortest_row(move):
         return False
     move.walk = BY_BLOCKS
     move.walk_plan = plan
@@ -219,6 +222,9 @@ cdef int choose_walk(Call call, Move* move, bint streams) except -1:
         if plan_blocks(call, move, 1, streams):
             return 0
     if is_packed and move.transform.bitwise and move.axes[1].extent >= 8:
+        return 0
+    # A table that is used only once costs as much to make as it saves.
+    if move.transform.bitwise and move.segments == NULL and move.size <= TILE and row.extent > 4:
         return 0
     if row.extent < (SHORTEST_PACKED_ROW if is_packed else shortest_row(move)):
         plan_table(call, move)

@@ -18,7 +18,18 @@ from ...core.dtypes cimport (
     is_complex,
     itemsize,
 )
-from ...core.moves cimport DST, OPERANDS, SCALE, SRC, Move, Reduction, Side, start_of
+from ...core.moves cimport (
+    ASSIGN,
+    DST,
+    OPERANDS,
+    SCALE,
+    SRC,
+    Move,
+    Reduction,
+    Side,
+    move_nbytes,
+    start_of,
+)
 from ..cursors cimport copy_operands
 from ..dispatch cimport BY_ROWS, TILE, Worker, adds_plainly, has_packed_row, loops, work_t
 from ..items cimport gather, scatter
@@ -357,6 +368,16 @@ cdef void run_sums(
             or reduction.destination.byte_stride == move.size * move.axes.byte_strides[DST]
         )
     )
+    # A sum of one row, in the dtype that it came in, is that row.
+    cdef bint passes_through = (
+        run.is_packed
+        and reduction.divisors == NULL
+        and has_packed_row(move)
+        and move.transform.dtypes[DST] == run.loader.transform.dtypes[SRC] >= FLOAT16
+        and move.transform.action == ASSIGN
+        and not (move.transform.has_scale or move.transform.flags[DST])
+    )
+    cdef int64_t row_nbytes = move_nbytes(move)
     cdef work_t batch[TILE]
     cdef int64_t waiting = 0
     cdef work_t* sums = total
@@ -377,16 +398,17 @@ cdef void run_sums(
         if length > reduction.longest:
             continue
         row[DST] = start_of(&reduction.destination, data[DST], at)
+        start = reduction.offsets[at] if reduction.starts == NULL else reduction.starts[at]
+        if length == 1 and passes_through and not batches:
+            write_bytes(row[DST], source_row(&own, start, 0), row_nbytes, streams)
+            continue
         if in_place:
             sums = <work_t*>row[DST]
         elif batches:
             sums = batch + waiting * own.lanes
             waiting += 1
-        start = reduction.offsets[at] if reduction.starts == NULL else reduction.starts[at]
-        if length == 1 and own.is_direct and reduction.divisors == NULL and (adds or copies):
+        if length == 1 and own.is_direct and reduction.divisors == NULL and adds:
             found = <const work_t*>source_row(&own, start, 0)
-            if in_place or batches:
-                copy_bytes(<char*>sums, <const char*>found, nbytes)
         else:
             found = sums
             sum_rows(sums, spare, &own, start, start + length)
@@ -404,6 +426,8 @@ cdef void run_sums(
             continue
         if copies:
             write_bytes(row[DST], <const char*>found, nbytes, streams)
+        elif move.ndim == 1:
+            loops.span(&move.transform, row, move.axes.byte_strides, move.size, run.worker)
         else:
             loops.walks[BY_ROWS](move, row, 0, move.size, run.worker)
     if waiting:

@@ -24,6 +24,7 @@ from ...core.views cimport CONJUGATED, NEGATED, SWAPPED
 from ..dispatch cimport TILE, Worker, loops, work_t
 from ..items cimport copy_spaced, item_t
 from ..vectors cimport (
+    LINE,
     Pattern,
     bytes_to_line,
     copy_bytes,
@@ -285,7 +286,7 @@ cdef void compute_span(
         if streams and step < count - done:
             # End the tile on a cache line, so that the following ones write whole lines.
             step -= (-bytes_to_line(dst) & 63) >> itemsize_log2(dtype)
-        if streams and strides[SRC] == itemsize(transform.dtypes[SRC]):
+        if worker.streams and 0 < strides[SRC] <= LINE // 4:
             prefetch_bytes(src + PREFETCH_DISTANCE, step * strides[SRC])
         done += step
 
@@ -388,11 +389,37 @@ cdef inline bint combines_in_place(
     return True
 
 
+cdef inline bint converts_at_once(
+    const Transform* transform, char** data, const int64_t* strides, int64_t count,
+    const Worker* worker,
+) noexcept nogil:
+    """Likewise for a short, plain conversion to or from the work dtype."""
+    cdef int dst = transform.dtypes[DST], src = transform.dtypes[SRC], work = transform.work
+    if (
+        count > TILE
+        or worker.rehearses
+        or transform.action != ASSIGN
+        or transform.has_scale | transform.has_shift | transform.checks_range
+        or is_complex(dst) | is_complex(src)
+        or (worker.streams and count * strides[DST] >= SHORTEST_STREAM)
+        or not is_plain(transform, DST, data[DST], strides[DST])
+        or not is_plain(transform, SRC, data[SRC], strides[SRC])
+    ):
+        return False
+    if src == work:
+        loops.from_work(data[DST], dst, data[SRC], work, count)
+    elif dst == work:
+        loops.to_work(data[DST], work, data[SRC], src, count)
+    return src == work or dst == work
+
+
 cdef void run_span(
     Transform* transform, char** data, const int64_t* strides, int64_t count, const Worker* worker
 ) noexcept nogil:
     if transform.bitwise:
         copy_span(data, strides, count, itemsize(transform.dtypes[DST]), worker.streams)
+    elif converts_at_once(transform, data, strides, count, worker):
+        return
     elif transform.work == FLOAT32:
         if not combines_in_place(<float*>NULL, transform, data, strides, count):
             compute_span(<float*>NULL, transform, data, strides, count, worker)
