@@ -129,6 +129,8 @@ class Wrapper(torch.Tensor):
         lambda: torch.ones(2, device="meta"),
         lambda: torch.ones(2).to_mkldnn(),
         lambda: torch._efficientzerotensor(2),
+        lambda: torch._efficientzerotensor(2)[1:],
+        lambda: torch._to_functional_tensor(torch.ones(2)[1:]),
         lambda: torch.nested.nested_tensor([torch.ones(2), torch.ones(3)]),
         lambda: torch.ones(2, dtype=torch.complex32),
         freed_view,
@@ -136,6 +138,7 @@ class Wrapper(torch.Tensor):
     ],
 )
 def test_tensors_without_storage_are_refused(make):
+    tm.assign(torch.ones(2))  # From now on, float32 tensors try the quick reader first.
     with pytest.raises((TypeError, ValueError), match=r"assign: src\[0\]"):
         tm.assign([make()])
 
@@ -184,6 +187,13 @@ def test_a_write_invalidates_what_autograd_saved(view):
     tm.copy_to([view(saved)], 5)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+def test_tensors_without_a_version_are_written():
+    with torch.inference_mode():
+        plain, converted = torch.ones(2), torch.ones(2)
+    converted.data = converted.double()  # As `module.double()` does.
+    assert [each.tolist() for each in tm.copy_to([plain, converted], 5)] == [[5, 5]] * 2
 
 
 def test_torch_results_are_separate_storages_that_save_and_load():

@@ -46,6 +46,7 @@ from .libtorch cimport (
     REQUIRES_GRAD,
     bump_directly,
     describe_usual_tensor,
+    has_null_storage,
     learn_dtype,
     torch_flags,
 )
@@ -247,6 +248,8 @@ cdef bint read_other_array(Call call, object value, TypeInfo info, View* view) e
         read_gpu_array(call, value, view)
     else:
         read_converted(call, value, info, view)
+    if info.framework == TORCH and has_null_storage(value, view):
+        flags |= IS_FREED
     if flags:
         if flags & IS_FREED and view.size:
             raise call.error(ValueError, "it has no storage of its own")

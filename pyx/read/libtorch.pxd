@@ -11,5 +11,6 @@ cdef enum:
 cdef int find_libtorch(object adapter) except -1
 cdef int torch_flags(object tensor) except -1
 cdef void learn_dtype(object tensor, const View* view) noexcept
+cdef bint has_null_storage(object tensor, const View* view) noexcept
 cdef bint describe_usual_tensor(object tensor, View* view, bint* has_gradient) noexcept
 cdef bint bump_directly(list tensors) except -1

@@ -12,6 +12,8 @@ from ..core.views cimport MAX_RANK, TORCH
 
 ctypedef unsigned char (*Predicate)(const void*) noexcept nogil
 ctypedef void (*Action)(const void*) noexcept nogil
+# Returns a reference to an object that is one pointer.
+ctypedef const void** (*Member)(const void*) noexcept nogil
 # A function of libtorch's stable C interface: it writes its answer, and returns 0 on success.
 ctypedef int32_t (*Getter)(const void*, void*) noexcept nogil
 
@@ -23,7 +25,8 @@ cdef enum:
 cdef object through_python = None
 # Where the Python object keeps its `at::Tensor`, which is one pointer; 0 if that is not known.
 cdef Py_ssize_t handle_offset = 0
-cdef Predicate is_negated, is_conjugated, requires_grad, is_inference
+cdef Predicate is_negated, is_conjugated, requires_grad
+cdef Member version_counter
 cdef Action bump_version
 cdef Getter get_layout, get_storage_size, get_device_type, get_dtype
 cdef Getter get_dim, get_sizes, get_strides, get_data_ptr, get_storage_offset
@@ -37,7 +40,7 @@ cdef inline void* address(dict found, str name) except NULL:
 
 
 cdef int find_libtorch(object adapter) except -1:
-    global through_python, handle_offset, is_negated, is_conjugated, requires_grad, is_inference
+    global through_python, handle_offset, is_negated, is_conjugated, requires_grad, version_counter
     global bump_version, get_layout, get_storage_size, get_device_type, get_dtype
     global get_dim, get_sizes, get_strides, get_data_ptr, get_storage_offset
     if through_python is not None:
@@ -49,7 +52,7 @@ cdef int find_libtorch(object adapter) except -1:
     is_negated = <Predicate>address(found, "is_neg")
     is_conjugated = <Predicate>address(found, "is_conj")
     requires_grad = <Predicate>address(found, "requires_grad")
-    is_inference = <Predicate>address(found, "is_inference")
+    version_counter = <Member>address(found, "version_counter")
     bump_version = <Action>address(found, "bump_version")
     get_layout = <Getter>address(found, "layout")
     get_storage_size = <Getter>address(found, "storage_size")
@@ -95,6 +98,14 @@ cdef void learn_dtype(object tensor, const View* view) noexcept:
         known_dtypes[scalar_type_of(handle_of(tensor))] = view.dtype
 
 
+cdef bint has_null_storage(object tensor, const View* view) noexcept:
+    """Zero and functionalized tensors claim some bytes, and count their offset from address 0."""
+    cdef int64_t offset = 0
+    if handle_offset:
+        get_storage_offset(handle_of(tensor), &offset)
+    return <int64_t>view.data == offset * itemsize(view.dtype)
+
+
 cdef bint describe_usual_tensor(object tensor, View* view, bint* has_gradient) noexcept:
     """Only for a real CPU tensor with storage, of a dtype met before and with no lazy flag.
 
@@ -127,7 +138,7 @@ cdef bint bump_directly(list tensors) except -1:
     if handle_offset == 0:
         return False
     for tensor in tensors:
-        # An inference tensor has no version, and libtorch would throw.
-        if not is_inference(handle_of(tensor)):
+        # One made in inference mode has none, even once its `data` is replaced; a bump would throw.
+        if version_counter(handle_of(tensor))[0] != NULL:
             bump_version(handle_of(tensor))
     return True

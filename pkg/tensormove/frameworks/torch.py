@@ -27,7 +27,7 @@ current_gpu = torch.cuda.current_device
 _PROBES = {
     "is_neg": "_ZN2at6native6is_negERKNS_6TensorE",
     "is_conj": "_ZN2at6native7is_conjERKNS_6TensorE",
-    "is_inference": "_ZN2at6native12is_inferenceERKNS_6TensorE",
+    "version_counter": "_ZN5torch8autograd4impl15version_counterERKN2at6TensorE",
     "bump_version": "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE",
     "requires_grad": "_ZNK3c1010TensorImpl13requires_gradEv",
     **{
@@ -70,7 +70,11 @@ def native_probes() -> dict[str, int] | None:
 def flags(tensor: Any) -> int:
     """The bits of pyx/read/libtorch.pxd."""
     strided = tensor.layout is torch.strided
-    freed = strided and (not torch._C._has_storage(tensor) or not tensor.untyped_storage().nbytes())
+    freed = strided and (
+        not torch._C._has_storage(tensor)
+        or not tensor.untyped_storage().nbytes()
+        or tensor.data_ptr() == tensor.storage_offset() * tensor.element_size()
+    )
     bits = (tensor.is_neg(), tensor.is_conj(), tensor.requires_grad, not strided, freed)
     return sum(bit << position for position, bit in enumerate(bits))
 
