@@ -108,6 +108,14 @@ def test_images_change_layout_and_are_normalised(dtype, channels):
         assert_same(tm.assign(view, **options), reference.assign(view, **options))
 
 
+def test_channels_of_rows_that_start_at_odd_addresses():
+    records = np.zeros(3, [("image", "i2", (64, 3)), ("label", "u1")])
+    records["image"] = values((3, 64, 3), "i2")
+    planar = records["image"].transpose(0, 2, 1)
+    assert_same(tm.take(planar, [1, 2, 0]), planar[[1, 2, 0]])
+    assert_same(tm.stack(list(planar)), planar)
+
+
 @given(st.data(), larger_shapes | shapes, st.sampled_from(["i2", "u4", "f2", "f8", "c8"]))
 def test_either_byte_order(data, shape, dtype):
     native = values(shape, dtype)

@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t, uintptr_t
 from ..core.call cimport new_table, scratch
 from ..core.dtypes cimport itemsize
 from ..core.matrices cimport continues_run, find_matrices
-from ..core.moves cimport ASSIGN, DST, SRC
+from ..core.moves cimport ASSIGN, DST, SRC, start_of
 from .dispatch cimport BY_BLOCKS, BY_ROWS, BY_TABLE, TILE
 
 cdef enum:
@@ -101,7 +101,7 @@ cdef void size_blocks(BlockPlan* plan, const Move* move) noexcept:
 
 cdef bint plan_blocks(Call call, Move* move, int first, bint streams) except -1:
     """Plans a walk by blocks, whose items are the axes before `first`, if that pays."""
-    cdef int64_t strides = <int64_t>move.data[SRC]
+    cdef int64_t strides = <int64_t>move.data[SRC], at
     cdef BlockPlan* plan = <BlockPlan*>scratch(call, sizeof(BlockPlan))
     cdef int axis
     if not find_matrices(call, &plan.stack, move, first):
@@ -113,6 +113,10 @@ cdef bint plan_blocks(Call call, Move* move, int first, bint streams) except -1:
     cdef int64_t size = plan.item_nbytes
     for axis in range(first, move.ndim):
         strides |= move.axes[axis].byte_strides[SRC]
+    if move.segments != NULL:
+        strides |= move.segments.sides[SRC].byte_step
+        for at in range(move.segments.count):
+            strides |= <int64_t>start_of(&move.segments.sides[SRC], NULL, at)
     plan.has_vector_items = plan.stack.column_stride == size and size in (1, 2, 4, 8)
     # Only the channel loops read items through typed pointers.
     cdef bint is_aligned = plan.has_vector_items and strides % size == 0
