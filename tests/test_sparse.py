@@ -149,6 +149,30 @@ def test_lookup_and_its_gradient(engine, data, row, dtype, bags, reduce):
     assert_same(merged.value, value)
 
 
+@pytest.mark.parametrize("dtype", ["f2", "bfloat16", "f4", "f8"])
+def test_sums_of_every_count_of_vectors(engine, dtype):
+    bags = [np.arange(35) ** 2 % 7, [6]]
+    for width in [*range(1, 9), *range(9, 75, 3), 97, 193, 260]:
+        table = values((7, width), dtype)
+        sums = np.array([reference.sum_in_blocks(table[bag], dtype) for bag in bags])
+        assert_same(tm.lookup(table, tm.pack(bags)), sums.astype(dtype))
+
+
+def test_indices_that_threads_share_are_all_checked():
+    indices, entries = np.tile(np.arange(200), 200), np.arange(40_000)
+    x = tm.SparseMatrix(np.arange(201) * 200, indices, entries, (200, 200))
+    assert_same(tm.to_dense(x), entries.reshape(200, 200))
+    assert_same(tm.take(entries, indices), indices)
+    indices[-1] = 198
+    assert tm.to_dense(x)[-1, -2:].tolist() == [39_998 + 39_999, 0]
+    for stray in (-1, 200):
+        indices[-1] = stray
+        with pytest.raises(IndexError):
+            tm.to_dense(x)
+        with pytest.raises(IndexError):
+            tm.take(entries[:200], indices)
+
+
 @pytest.mark.parametrize("reduce", ["sum", "mean"])
 def test_lookup_agrees_with_embedding_bag(reduce):
     bag = torch.nn.EmbeddingBag(20, 8, mode=reduce, sparse=True, include_last_offset=True)

@@ -256,6 +256,17 @@ def test_a_steady_bound_step_still_checks_what_may_change():
         steps[1]()
 
 
+@pytest.mark.parametrize("change", [torch.clone, torch.t, lambda x: x.view(torch.int32)])
+def test_a_steady_bound_step_follows_a_changed_leaf(change):
+    dst, src = torch.zeros(2, 2), torch.arange(4.0).reshape(2, 2)
+    step = tm.bind(tm.copy_to, dst, src)
+    for _ in range(3):
+        step()
+    src.data = change(src.data)
+    src[0, 0] = 9
+    assert torch.equal(step(), src.float())
+
+
 def test_inference_tensors_can_be_written():
     with torch.inference_mode():
         dst = torch.zeros(2)
