@@ -1,6 +1,7 @@
 """The kernels' machine code, and the cache that keeps it."""
 
 import functools
+import os
 import re
 import subprocess
 import sys
@@ -23,7 +24,11 @@ def run_tool(cuda):
         pytest.skip("NVIDIA's compiler and disassembler are not installed")
 
     def run(name, *arguments):
-        done = subprocess.run([folder / name, *arguments], capture_output=True, text=True)
+        # They crash if a sanitizer is preloaded.
+        environment = os.environ | {"LD_PRELOAD": ""}
+        done = subprocess.run(
+            [folder / name, *arguments], capture_output=True, text=True, env=environment
+        )
         assert done.returncode == 0, done.stderr
         return done.stdout + done.stderr
 

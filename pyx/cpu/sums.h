@@ -3,8 +3,10 @@
 #include "vectors.h"
 
 /* The loops are specialised by inlining them with literal arguments, more often than GCC would. */
+#if !defined(__SANITIZE_ADDRESS__)
 #undef CYTHON_INLINE
 #define CYTHON_INLINE inline __attribute__((always_inline))
+#endif
 
 /* How the summed items are stored. The 16-bit ones are summed as floats. */
 enum { TM_DOUBLES, TM_FLOATS, TM_BFLOATS, TM_HALVES };
