@@ -14,7 +14,7 @@ import torch
 
 import tensormove as tm
 from tensormove.dtypes import DTYPES
-from tensormove.frameworks import torch as torch_adapter
+from tensormove.frameworks import libtorch
 
 from .dlpack import Producer
 from .support import assert_same, run_python, values
@@ -123,6 +123,11 @@ class Wrapper(torch.Tensor):
         raise NotImplementedError
 
 
+def shrunk(tensor, nbytes):
+    tensor.untyped_storage().resize_(nbytes)
+    return tensor
+
+
 @pytest.mark.parametrize(
     "make",
     [
@@ -130,6 +135,8 @@ class Wrapper(torch.Tensor):
         lambda: torch.ones(2).to_mkldnn(),
         lambda: torch._efficientzerotensor(2),
         lambda: torch._efficientzerotensor(2)[1:],
+        lambda: shrunk(torch.ones(9, 9).T[1:], 320),
+        lambda: shrunk(torch.ones(2, dtype=torch.cfloat), 8),
         lambda: torch._to_functional_tensor(torch.ones(2)[1:]),
         lambda: torch.nested.nested_tensor([torch.ones(2), torch.ones(3)]),
         lambda: torch.ones(2, dtype=torch.complex32),
@@ -144,11 +151,11 @@ def test_tensors_without_storage_are_refused(make):
 
 
 def test_libtorchs_answers_are_used_and_python_can_stand_in():
-    assert torch_adapter.native_probes() is not None
+    assert libtorch.native_probes() is not None
     script = """
         import torch, tensormove as tm
-        from tensormove.frameworks import torch as adapter
-        adapter.native_probes = lambda: None
+        from tensormove.frameworks import libtorch
+        libtorch.native_probes = lambda: None
         torch.Tensor.__dlpack_c_exchange_api__ = None
         z = torch.tensor([1 + 2j])
         print(tm.assign([z.conj(), z.conj().imag, torch.ones(1).bfloat16()]))
@@ -156,9 +163,15 @@ def test_libtorchs_answers_are_used_and_python_can_stand_in():
             tm.copy_to(torch.ones(1, requires_grad=True), 0)
         except ValueError:
             print("refused")
+        z.untyped_storage().resize_(4)
+        try:
+            tm.assign(z)
+        except ValueError:
+            print("refused")
     """
     assert run_python(script).split("\n") == [
         "[tensor([1.-2.j]), tensor([-2.]), tensor([1.], dtype=torch.bfloat16)]",
+        "refused",
         "refused",
     ]
 
