@@ -123,6 +123,11 @@ class Wrapper(torch.Tensor):
         raise NotImplementedError
 
 
+def shrunk(tensor, nbytes):
+    tensor.untyped_storage().resize_(nbytes)
+    return tensor
+
+
 @pytest.mark.parametrize(
     "make",
     [
@@ -130,6 +135,8 @@ class Wrapper(torch.Tensor):
         lambda: torch.ones(2).to_mkldnn(),
         lambda: torch._efficientzerotensor(2),
         lambda: torch._efficientzerotensor(2)[1:],
+        lambda: shrunk(torch.ones(9, 9).T[1:], 320),
+        lambda: shrunk(torch.ones(2, dtype=torch.cfloat), 8),
         lambda: torch._to_functional_tensor(torch.ones(2)[1:]),
         lambda: torch.nested.nested_tensor([torch.ones(2), torch.ones(3)]),
         lambda: torch.ones(2, dtype=torch.complex32),
@@ -156,9 +163,15 @@ def test_libtorchs_answers_are_used_and_python_can_stand_in():
             tm.copy_to(torch.ones(1, requires_grad=True), 0)
         except ValueError:
             print("refused")
+        z.untyped_storage().resize_(4)
+        try:
+            tm.assign(z)
+        except ValueError:
+            print("refused")
     """
     assert run_python(script).split("\n") == [
         "[tensor([1.-2.j]), tensor([-2.]), tensor([1.], dtype=torch.bfloat16)]",
+        "refused",
         "refused",
     ]
 

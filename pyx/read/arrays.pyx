@@ -32,7 +32,7 @@ from .libtorch cimport (
     IS_NOT_STRIDED,
     REQUIRES_GRAD,
     describe_usual_tensor,
-    has_null_storage,
+    lacks_storage,
     learn_dtype,
     torch_flags,
 )
@@ -188,11 +188,11 @@ cdef bint read_other_array(Call call, object value, TypeInfo info, View* view) e
         read_gpu_array(call, value, view)
     else:
         read_converted(call, value, info, view)
-    if info.framework == TORCH and has_null_storage(value, view):
+    if info.framework == TORCH and lacks_storage(value, view, 1):
         flags |= IS_FREED
     if flags:
         if flags & IS_FREED and view.size:
-            raise call.error(ValueError, "it has no storage of its own")
+            raise call.error(ValueError, "it has no storage of its own, or too little")
         view.flags |= (NEGATED if flags & IS_NEGATED else 0) | (
             CONJUGATED if flags & IS_CONJUGATED else 0
         )

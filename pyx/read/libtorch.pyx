@@ -98,12 +98,17 @@ cdef void learn_dtype(object tensor, const View* view) noexcept:
         known_dtypes[scalar_type_of(handle_of(tensor))] = view.dtype
 
 
-cdef bint has_null_storage(object tensor, const View* view) noexcept:
-    """Zero and functionalized tensors claim some bytes, and count their offset from address 0."""
-    cdef int64_t offset = 0
-    if handle_offset:
-        get_storage_offset(handle_of(tensor), &offset)
-    return <int64_t>view.data == offset * itemsize(view.dtype)
+cdef bint lacks_storage(object tensor, const View* view, int64_t stride_unit) noexcept:
+    """A storage can shrink under its tensors. Zero and functionalized ones start at address 0."""
+    cdef int64_t offset = 0, nbytes = 0, size = itemsize(view.dtype), reach = 0
+    cdef int axis
+    if handle_offset == 0:
+        return False
+    get_storage_offset(handle_of(tensor), &offset)
+    get_storage_size(handle_of(tensor), &nbytes)
+    for axis in range(view.ndim):
+        reach += (view.shape[axis] - 1) * view.byte_strides[axis]
+    return <int64_t>view.data == offset * size or (offset + 1) * size + reach * stride_unit > nbytes
 
 
 cdef bint describe_usual_tensor(object tensor, View* view, bint* has_gradient) noexcept:
@@ -113,7 +118,7 @@ cdef bint describe_usual_tensor(object tensor, View* view, bint* has_gradient) n
     """
     cdef const void** handle = handle_of(tensor)
     cdef int32_t layout = STRIDED, device = CPU
-    cdef int64_t ndim = 0, offset = 0
+    cdef int64_t ndim = 0
     if handle_offset == 0:
         return False
     cdef int dtype = known_dtypes[scalar_type_of(handle)]
@@ -123,14 +128,14 @@ cdef bint describe_usual_tensor(object tensor, View* view, bint* has_gradient) n
         get_sizes(handle, &view.shape)
         or get_strides(handle, &view.byte_strides)
         or get_dim(handle, &ndim)
-        or get_storage_offset(handle, &offset)
         or get_data_ptr(handle, &view.data)
     ):
         return False
     view.ndim, view.dtype, view.flags, view.home = ndim, dtype, 0, TORCH
     has_gradient[0] = requires_grad(handle[0])
-    # Freed storage has a null address, from which the offset is counted all the same.
-    return ndim <= MAX_RANK and view.data != NULL and <int64_t>view.data != offset * itemsize(dtype)
+    if ndim > MAX_RANK or view.data == NULL:
+        return False
+    return not lacks_storage(tensor, view, itemsize(dtype))
 
 
 cdef bint bump_directly(list tensors) except -1:

@@ -49,13 +49,20 @@ def native_probes() -> dict[str, int] | None:
         return None
 
 
+def _lacks_storage(tensor: Any) -> bool:
+    if not torch._C._has_storage(tensor):
+        return True
+    offset, size = tensor.storage_offset(), tensor.element_size()
+    reach = sum(
+        (extent - 1) * stride for extent, stride in zip(tensor.shape, tensor.stride(), strict=True)
+    )
+    is_short = (offset + reach + 1) * size > tensor.untyped_storage().nbytes()
+    return bool(is_short or tensor.data_ptr() == offset * size)
+
+
 def flags(tensor: Any) -> int:
     """The bits of pyx/read/libtorch.pxd."""
     strided = tensor.layout is torch.strided
-    freed = strided and (
-        not torch._C._has_storage(tensor)
-        or not tensor.untyped_storage().nbytes()
-        or tensor.data_ptr() == tensor.storage_offset() * tensor.element_size()
-    )
+    freed = strided and _lacks_storage(tensor)
     bits = (tensor.is_neg(), tensor.is_conj(), tensor.requires_grad, not strided, freed)
     return sum(bit << position for position, bit in enumerate(bits))
