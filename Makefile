@@ -50,7 +50,7 @@ sweep: build $(VENV)/.group-bench
 example: build $(VENV)/.group-examples
 	$(BIN)/python docs/examples/pretrained_weights.py
 
-# The tests under AddressSanitizer and UBSan, with Cython's bounds checks on.
+# The tests under AddressSanitizer and UBSan. Cython's bounds checks are on in every build.
 # Paddle mismatches new[] and delete at exit.
 sanitize: standin $(VENV)/.group-test
 	TENSORMOVE_SANITIZE=1 $(BIN)/python setup.py -q build --build-base $(SANITIZED) --build-lib $(SANITIZED)/lib

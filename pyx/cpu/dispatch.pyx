@@ -1,3 +1,5 @@
+"""Picks the build of the loops that suits the processor."""
+
 import os
 from importlib import import_module
 

@@ -4,12 +4,13 @@ from libc.stdint cimport int64_t, uintptr_t
 
 from ..core.call cimport new_table, scratch
 from ..core.dtypes cimport itemsize
+from ..core.integers cimport ceil_divide
 from ..core.matrices cimport continues_run, find_matrices
 from ..core.moves cimport ASSIGN, DST, SRC, start_of
 from .dispatch cimport BY_BLOCKS, BY_ROWS, BY_TABLE, TILE
+from .vectors cimport LINE
 
 cdef enum:
-    LINE = 64
     # Below this many elements, planning costs more than any walk saves.
     SMALLEST_PLANNED = 32
     # Below this many elements a row, the cost of starting a span dominates.
@@ -41,10 +42,6 @@ cdef enum:
     LOOKAHEAD_NBYTES = 12 << 10
     # Columns this far apart compete for the same few sets of that cache.
     CONFLICTING_PITCH = 1024
-
-
-cdef inline int64_t ceil_divide(int64_t a, int64_t b) noexcept:
-    return (a + b - 1) // b
 
 
 cdef int64_t usual_height(const BlockPlan* plan, const Move* move) noexcept:

@@ -20,7 +20,8 @@ from ..core.views cimport (
     trailing,
 )
 from ..cpu.threads cimport run_chunks, team_size
-from ..plan.lowering cimport add_move, run_moves_since
+from ..plan.lowering cimport add_move
+from ..plan.running cimport run_moves_since
 from ..plan.segments cimport broadcast, new_segments
 from ..read.leaves cimport read_leaf
 from ..read.numbers cimport as_value

@@ -4,11 +4,8 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from ..core.call cimport new_table
+from ..core.integers cimport leading_zeros, trailing_zeros
 from ..cpu.threads cimport run_chunks, team_size
-
-cdef extern from * nogil:
-    int leading_zeros "__builtin_clzll"(unsigned long long)
-    int trailing_zeros "__builtin_ctzll"(unsigned long long)
 
 cdef enum:
     SHORTEST_RADIX_SORT = 40

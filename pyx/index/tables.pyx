@@ -19,8 +19,9 @@ from ..core.views cimport (
     same_view,
 )
 from ..gpu.indices cimport are_within
-from ..plan.lowering cimport describe_move, lay_out_scratch, run_now
+from ..plan.lowering cimport describe_move, lay_out_scratch
 from ..plan.results cimport allocate
+from ..plan.running cimport run_now
 from ..read.arrays cimport read_array
 from ..read.homes cimport parse_device, parse_framework
 from ..read.numbers cimport read_numbers, read_scalar

@@ -8,8 +8,8 @@ from libc.string cimport memcpy
 from ..core.call cimport Call, begin, begin_on, hold, locate, own_axes, scratch
 from ..core.moves cimport ADD, ASSIGN, LERP, SCALE, SHIFT, Move
 from ..core.views cimport WEAK, View, same_view
-from ..plan.lowering cimport run_moves
 from ..plan.options cimport Options, read_options
+from ..plan.running cimport run_moves
 from ..read.arrays cimport still_shows
 from ..read.leaves cimport has_data
 from ..read.roles cimport DENSE

@@ -5,9 +5,9 @@ from libc.stdint cimport int64_t
 from tensormove.rules.joins import key_paths, pad_arguments, unknown_key
 
 from ..core.call cimport Call, begin_on, locate
-from ..plan.lowering cimport run_moves
 from ..plan.options cimport Options, read_options, read_result_options
 from ..plan.outputs cimport Outputs, finish_tree
+from ..plan.running cimport run_moves
 from ..read.arrays cimport type_name
 from ..read.trees cimport Tree, keys_to
 from .columns cimport Column, columns_of, items_of, read_column

@@ -11,7 +11,7 @@ from ..core.views cimport HOST, MAX_RANK, View, device_of, is_plain, trailing
 from ..index.patterns cimport find_nonzero_rows, find_nonzeros, read_indptr, require_count
 from ..index.tables cimport Table, index_dtype_for, index_home, publish, read_vector
 from ..index.transposing cimport transpose_entries
-from ..plan.lowering cimport add_move, lay_out_scratch, make_contiguous, run_moves
+from ..plan.lowering cimport add_move, lay_out_scratch, make_contiguous
 from ..plan.options cimport (
     Options,
     read_options,
@@ -23,6 +23,7 @@ from ..plan.options cimport (
 from ..plan.outputs cimport new_structured, with_rows
 from ..plan.results cimport allocate, deliver
 from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, add_word, consult, named, recall
+from ..plan.running cimport run_moves
 from ..plan.segments cimport bring_to_front
 from ..read.leaves cimport Leaf, read_argument
 from ..read.roles cimport DENSE, SELECTED_ROWS

@@ -8,7 +8,7 @@ from ..core.moves cimport ASSIGN
 from ..core.views cimport MAX_RANK, View
 from ..index.tables cimport copy_indices, read_vector
 from ..plan.aliasing cimport find_ties
-from ..plan.lowering cimport add_move, run_moves
+from ..plan.lowering cimport add_move
 from ..plan.options cimport (
     add_result_shape,
     effect_on,
@@ -21,6 +21,7 @@ from ..plan.options cimport (
 )
 from ..plan.results cimport allocate, deliver
 from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, consult, named, recall
+from ..plan.running cimport run_moves
 from ..read.arrays cimport type_name
 from ..read.leaves cimport has_data, read_leaf
 from ..read.numbers cimport as_value

@@ -5,10 +5,11 @@ from ..core.dtypes cimport numpy_dtype
 from ..core.moves cimport ASSIGN, LERP, Side
 from ..core.views cimport NUMPY, device_of, trailing
 from ..index.patterns cimport entry_places, rows_side
-from ..plan.lowering cimport add_move, run_moves, stage
+from ..plan.lowering cimport add_move, stage
 from ..plan.options cimport Options, read_options, read_result_options, result_home
 from ..plan.reductions cimport add_in_order, add_summed, sum_dtype
 from ..plan.results cimport allocate, deliver
+from ..plan.running cimport run_moves
 from ..plan.segments cimport broadcast
 from ..read.arrays cimport read_array
 from ..read.leaves cimport read_argument

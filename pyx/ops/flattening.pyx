@@ -10,9 +10,10 @@ from ..core.call cimport Call, begin_on, locate, new_table, scratch
 from ..core.dtypes cimport FLOAT32, NO_DTYPE, UINT8, itemsize, numpy_dtype
 from ..core.views cimport GPU, NUMPY, TORCH, View, as_tuple, framework_of, nbytes
 from ..index.tables cimport index_home
-from ..plan.lowering cimport add_move, lay_out, run_moves
+from ..plan.lowering cimport add_move, lay_out
 from ..plan.options cimport Options, read_options, read_result_options, result_home
 from ..plan.results cimport allocate, deliver, share
+from ..plan.running cimport run_moves
 from ..read.leaves cimport Leaf, has_data
 from ..read.trees cimport Tree, flatten_tree, listed, rebuild_tree
 from .copies cimport copied_dtype, read_leaves, ties_among, with_elements

@@ -16,7 +16,6 @@ from ..index.selections cimport (
     shape_picked,
 )
 from ..index.tables cimport index_dtype_for, index_home, publish, read_vector
-from ..plan.lowering cimport run_moves
 from ..plan.options cimport (
     Options,
     add_operand_ranks,
@@ -44,6 +43,7 @@ from ..plan.outputs cimport (
 )
 from ..plan.results cimport allocate
 from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, add_word, consult, named, recall
+from ..plan.running cimport run_moves
 from ..plan.segments cimport add_segments, new_segments
 from ..read.leaves cimport as_csr, require_unpadded_data
 from ..read.roles cimport DENSE, RAGGED

@@ -2,7 +2,7 @@
 
 from ..core.call cimport Call, begin_on
 from ..core.moves cimport ADD, ASSIGN, LERP
-from ..plan.lowering cimport run_moves
+from ..plan.running cimport run_moves
 from ..read.trees cimport listed
 from .pairs cimport Pairing, Request, check_pairs, lower_pairs, pair_up, read_pairs, read_request
 

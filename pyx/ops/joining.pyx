@@ -18,7 +18,7 @@ from ..index.tables cimport (
     read_table,
     read_vector,
 )
-from ..plan.lowering cimport Effect, add_move, run_moves
+from ..plan.lowering cimport Effect, add_move
 from ..plan.options cimport (
     effect_on,
     read_count,
@@ -37,6 +37,7 @@ from ..plan.outputs cimport (
     will_read,
     with_rows,
 )
+from ..plan.running cimport run_moves
 from ..plan.segments cimport bring_to_front, broadcast, new_segments
 from ..read.roles cimport RAGGED
 from ..read.trees cimport Tree

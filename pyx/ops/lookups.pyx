@@ -9,7 +9,7 @@ from ..core.views cimport MAX_RANK, View, device_of, is_plain, trailing
 from ..index.groups cimport Groups, group_side
 from ..index.patterns cimport read_offsets
 from ..index.tables cimport Table, checked_side, read_vector
-from ..plan.lowering cimport lay_out_scratch, run_moves
+from ..plan.lowering cimport lay_out_scratch
 from ..plan.options cimport (
     Options,
     read_count,
@@ -23,6 +23,7 @@ from ..plan.outputs cimport new_structured, with_rows
 from ..plan.reductions cimport Sums, add_sums, has_strayed, sum_dtype
 from ..plan.results cimport allocate, deliver
 from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, add_word, consult, named, recall
+from ..plan.running cimport run_moves
 from ..read.leaves cimport Leaf, read_argument
 from ..read.roles cimport SEQUENCE, type_info
 from .copies cimport copy_structure

@@ -9,8 +9,9 @@ from ..core.moves cimport DST, SRC, Segments, Side
 from ..core.views cimport NUMPY, View, trailing
 from ..index.patterns cimport read_offsets
 from ..index.tables cimport Table, index_home
-from ..plan.lowering cimport beside, run_moves
+from ..plan.lowering cimport beside
 from ..plan.results cimport allocate, deliver
+from ..plan.running cimport run_moves
 from ..plan.segments cimport add_segments, bring_to_front, fill_with, new_segments
 from ..read.leaves cimport Leaf, read_leaf
 from .unpadding cimport read_lengths

@@ -11,11 +11,12 @@ from ..core.views cimport ENCODING, GPU, HOST, device_of, is_contiguous, trailin
 from ..index.groups cimport group_by_key, group_side
 from ..index.patterns cimport read_rows, rows_side
 from ..index.tables cimport Table, publish
-from ..plan.lowering cimport lay_out, make_contiguous, run_moves
+from ..plan.lowering cimport lay_out, make_contiguous
 from ..plan.options cimport Options, read_options, read_result_options
 from ..plan.outputs cimport new_structured, with_rows
 from ..plan.reductions cimport Sums, add_sums, sums_of
 from ..plan.results cimport allocate, deliver
+from ..plan.running cimport run_moves
 from ..read.leaves cimport Leaf
 from ..read.roles cimport SEQUENCE, type_info
 from ..read.trees cimport listed

@@ -11,10 +11,10 @@ from ..core.views cimport MAX_RANK, View
 from ..gpu.lanes cimport ordinal_of
 from ..index.groups cimport owners_of
 from ..index.tables cimport Table, publish
-from ..plan.lowering cimport run_moves
 from ..plan.options cimport dtype_of_nothing, read_options, read_result_options
 from ..plan.outputs cimport new_structured
 from ..plan.results cimport allocate, deliver
+from ..plan.running cimport run_moves
 from ..read.arrays cimport type_name
 from ..read.roles cimport DENSE, RAGGED, SEQUENCE, type_info
 from ..read.trees cimport count_tree

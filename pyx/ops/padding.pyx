@@ -20,7 +20,7 @@ from ..core.moves cimport DST, SRC, Segments, Side
 from ..core.views cimport HOST, MAX_RANK, NUMPY, UNTYPED, View, trailing
 from ..index.patterns cimport read_offsets
 from ..index.tables cimport Table, publish, scan_lengths
-from ..plan.lowering cimport run_moves, stage
+from ..plan.lowering cimport stage
 from ..plan.options cimport (
     dtype_of_nothing,
     read_count,
@@ -41,6 +41,7 @@ from ..plan.outputs cimport (
 )
 from ..plan.results cimport deliver, share
 from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, add_word, consult, named, recall
+from ..plan.running cimport run_moves
 from ..plan.segments cimport add_segments, bring_to_front, fill_with, new_segments
 from ..read.arrays cimport read_array
 from ..read.leaves cimport Leaf, read_leaf, require_unpadded_data

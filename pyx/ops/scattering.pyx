@@ -7,10 +7,11 @@ from ..core.moves cimport ADD, ASSIGN, Side
 from ..core.views cimport MAX_RANK, WEAK, View, device_of, same_shape, trailing
 from ..index.selections cimport Index, indexed_side, read_index, shape_picked
 from ..plan.aliasing cimport check_writable
-from ..plan.lowering cimport Effect, make_contiguous, run_moves, stage
+from ..plan.lowering cimport Effect, make_contiguous, stage
 from ..plan.options cimport rule_attrs, start_leaf_key
 from ..plan.reductions cimport add_in_order, add_summed
 from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, add_word, consult, named, recall
+from ..plan.running cimport run_moves
 from ..plan.segments cimport broadcast, side_along
 from ..read.autograd cimport mark_written
 from ..read.leaves cimport Leaf, require_unpadded_data

@@ -11,11 +11,11 @@ from ..core.views cimport GPU, MAX_RANK, TORCH, View, framework_of, trailing
 from ..index.patterns cimport read_rows
 from ..index.sorting cimport sort_by_key
 from ..index.tables cimport Table, publish, read_table, scan_lengths
-from ..plan.lowering cimport run_moves
 from ..plan.options cimport Options, read_count, read_options, read_result_options
 from ..plan.outputs cimport new_structured
 from ..plan.results cimport deliver
 from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, consult, named, recall, start_key
+from ..plan.running cimport run_moves
 from ..read.leaves cimport Leaf, as_csr, require_unpadded_data
 from ..read.roles cimport DENSE, RAGGED, SELECTED_ROWS
 from ..read.trees cimport NUMBER_LISTS, Tree, flatten_tree, listed, rebuild_tree

@@ -12,7 +12,6 @@ from ..core.views cimport NUMPY, View, trailing
 from ..index.selections cimport Selection, publish_levels, select
 from ..index.sorting cimport sort_by_key
 from ..index.tables cimport Table, check_offsets, publish, read_table, scan_lengths
-from ..plan.lowering cimport run_moves
 from ..plan.options cimport (
     Options,
     dtype_of_nothing,
@@ -22,6 +21,7 @@ from ..plan.options cimport (
 )
 from ..plan.outputs cimport new_structured, with_rows
 from ..plan.results cimport allocate, deliver
+from ..plan.running cimport run_moves
 from ..plan.segments cimport add_segments, new_segments
 from ..read.leaves cimport Leaf, read_argument
 from .columns cimport (

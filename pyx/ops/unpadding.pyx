@@ -7,10 +7,10 @@ from ..core.dtypes cimport INT64
 from ..core.moves cimport SRC, Segments, Side
 from ..core.views cimport trailing
 from ..index.tables cimport check_lengths, publish, read_table, scan_lengths
-from ..plan.lowering cimport run_moves
 from ..plan.options cimport Options, read_options, read_result_options, result_home
 from ..plan.outputs cimport new_structured, with_rows
 from ..plan.results cimport allocate, deliver
+from ..plan.running cimport run_moves
 from ..plan.segments cimport add_segments, bring_to_front, new_segments
 from ..read.leaves cimport Leaf, read_argument
 from .copies cimport copied_dtype

@@ -16,9 +16,6 @@ cdef int describe_move(
 cdef Move* add_move(Call call, const View* dst, const View* src, const Effect* effect) except NULL
 cdef int lay_out(Call call, View* view) except -1
 cdef int lay_out_scratch(Call call, View* view, int dtype, int device) except -1
-cdef int run_now(Call call, Move* moves, int64_t count, bint rehearses=*) except -1
 cdef int make_contiguous(Call call, View* view, int dtype, int device) except -1
 cdef int stage(Call call, View* view, int dtype, int device) except -1
 cdef const View* beside(Call call, const View* operand, const View* dst) except? NULL
-cdef int run_moves_since(Call call, int64_t first) except -1
-cdef int run_moves(Call call) except -1

@@ -20,8 +20,9 @@ from ..core.dtypes cimport (
 from ..core.moves cimport ADD, DST, SRC, Reduction, Segments, start_of
 from ..core.views cimport GPU, WEAK, device_of, is_contiguous, is_one_element, nbytes, trailing
 from ..index.groups cimport group_by_key, group_side
-from .lowering cimport add_move, describe_move, lay_out, lay_out_scratch, run_moves_since
+from .lowering cimport add_move, describe_move, lay_out, lay_out_scratch
 from .outputs cimport stack_of
+from .running cimport run_moves_since
 from .segments cimport broadcast, new_segments
 
 cdef enum:
