@@ -16,7 +16,7 @@ def draw(ratios, path):
         bars = axes.barh(names, [cases[name] - 1 for name in names], left=1, label=group)
         axes.bar_label(bars, [f"{cases[name]:.1f}" for name in names], padding=2, fontsize=8)
     axes.set_xticks(TICKS, [f"{tick}x" for tick in TICKS])
-    axes.set(xlim=(0.7, 25), ylim=(count - 0.4, -0.6))
+    axes.set(xlim=(0.5, 32), ylim=(count - 0.4, -0.6))
     axes.minorticks_off()
     axes.tick_params(labelsize=8)
     axes.axvline(1, color="black", linewidth=0.8)
