@@ -32,7 +32,12 @@ cdef bint has_constant_source(const Move* move) noexcept:
             return False
     if move.segments == NULL:
         return True
-    return not (move.segments.sides[SRC].byte_stride or move.segments.sides[SRC].byte_step)
+    cdef const Segments* segments = move.segments
+    # An empty array's strides may be 0 too, but it has no element to read.
+    cdef int64_t rows = segments.offsets[segments.count] if segments.offsets else segments.count
+    if rows == 0 and not segments.has_absent:
+        return False
+    return not (segments.sides[SRC].byte_stride or segments.sides[SRC].byte_step)
 
 
 cdef int route_of(const Move* move) noexcept:
