@@ -13,6 +13,9 @@ import numpy as np
 import pytest
 import scipy.sparse
 import torch
+
+# Imported later, it would keep the group's threads alive, and they can abort a process at exit.
+import torch._dynamo
 import torch.distributed as dist
 
 import tensormove as tm
@@ -358,6 +361,7 @@ def main(folder, *names):
         (Path(folder) / f"{name}.{rank}").write_text(outcome)
         if outcome != "passed":
             sys.exit(outcome)
+    gc.collect()
     dist.destroy_process_group()
 
 

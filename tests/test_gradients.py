@@ -203,6 +203,21 @@ def test_lookup_trains_as_embedding_bag_does(make_optimizer, reduce):
         torch.testing.assert_close(ours, theirs)
 
 
+def test_a_gradient_is_left_alone_until_the_end_of_backward():
+    """DDP reads it on another thread until its own callback has run."""
+    table, seen = torch.nn.Parameter(torch.ones(4, 1)), []
+    queue = torch.autograd.Variable._execution_engine.queue_callback
+
+    def as_ddp_does(_):
+        seen.append(table.grad.is_coalesced())
+        queue(lambda: seen.append(table.grad.is_coalesced()))
+
+    table.register_post_accumulate_grad_hook(as_ddp_does)
+    tm.lookup(table, [[3, 1]]).sum().backward()
+    assert seen[0] == seen[1]
+    assert table.grad.is_coalesced()
+
+
 def test_a_gradient_is_marked_coalesced_only_if_it_is():
     table = random(6, 3)
     unmerged = embedding_bag(torch.tensor([[4, 1, 4]]), table, mode="sum", sparse=True)

@@ -162,17 +162,19 @@ def main():
     sizes = SMALL if arguments.small else Sizes()
     data = make_data(sizes)
     is_distributed = "RANK" in os.environ
-    if is_distributed:
-        dist.init_process_group("gloo")
 
     expected = None
     for kind in (
         (Stock, OnSeveralProcesses) if is_distributed else (Stock, WithLookup, WithRowUpdate)
     ):
+        # Only now: a group that is older than PyTorch's first optimizer is never really destroyed,
+        # and its threads can then abort the process as it exits.
+        if kind is OnSeveralProcesses:
+            dist.init_process_group("gloo")
         losses, seconds = train(kind(sizes, data), sizes, arguments.steps)
         expected = expected or losses
         np.testing.assert_allclose(losses, expected, rtol=1e-3)
-        if not is_distributed or dist.get_rank() == 0:
+        if os.environ.get("RANK", "0") == "0":
             print(f"{kind.__name__:20} {seconds * 1e3:6.2f} ms a step, last loss {losses[-1]:.5f}")
     if is_distributed:
         dist.destroy_process_group()

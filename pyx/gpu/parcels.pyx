@@ -25,7 +25,8 @@ cdef int64_t append(Call call, Parcel* parcel, const void* data, int64_t nbytes)
     parcel.nbytes += (nbytes + 15) & -16
     while parcel.nbytes > parcel.capacity * 256:
         parcel.data = <char*>call.grow(parcel.data, &parcel.capacity, 256)
-    memcpy(parcel.data + offset, data, nbytes)
+    if nbytes:
+        memcpy(parcel.data + offset, data, nbytes)
     return offset
 
 

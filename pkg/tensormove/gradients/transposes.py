@@ -188,6 +188,12 @@ def unpad(
     return [Link([source], transpose, [_kept(lengths, source.device)])]
 
 
+def _after_backward(callback: Callable[[], None]) -> None:
+    """Queued twice, so as to follow the callback in which DDP waits for its own use of `.grad`."""
+    queue = torch.autograd.Variable._execution_engine.queue_callback
+    queue(lambda: queue(callback))
+
+
 def _restore_coalesced(table: Callable[[], Array], rows: Array) -> None:
     """Autograd forgets that a gradient is coalesced when it keeps it as `.grad` without a copy."""
     leaf = table()
@@ -216,9 +222,7 @@ def lookup(table: Any, ids: Any, *, reduce: Any = "sum", **options: Any) -> list
             return [tm.lookup(rows_grad, places, reduce=reduce, **checking)]
 
         value = attach(merged.value, Link([grad], look_up_again, [merged.rows, members, offsets]))
-        torch.autograd.Variable._execution_engine.queue_callback(
-            functools.partial(_restore_coalesced, table_reference, merged.rows)
-        )
+        _after_backward(functools.partial(_restore_coalesced, table_reference, merged.rows))
         sparse = torch.sparse_coo_tensor(
             merged.rows[None], value, shape, is_coalesced=True, check_invariants=False
         )
