@@ -93,9 +93,7 @@ cdef inline int64_t unit_at(const Move* move, int64_t cost_start, int64_t cost) 
 
 cdef void run_chunk(void* job_address, int64_t chunk, int thread) noexcept nogil:
     cdef const Job* job = <const Job*>job_address
-    cdef Worker worker = Worker(
-        NULL, chunk % 8 < job.streamed_eighths, job.rehearses
-    )
+    cdef Worker worker = Worker(NULL, chunk % 8 < job.streamed_eighths, job.rehearses)
     cdef int64_t low = chunk * job.chunk_cost, high = low + job.chunk_cost
     cdef int64_t index = 0, beyond = job.count, middle, cost_start, start, stop
     cdef Move* move

@@ -25,10 +25,9 @@ from ..plan.rule_cache cimport UNKNOWN, Key, add_leaf, add_word, consult, named,
 from ..plan.segments cimport add_segments, broadcast
 from ..read.arrays cimport try_read_array, type_name
 from ..read.leaves cimport as_csr, read_leaf, require_unpadded_data
-from ..read.nesting cimport check_first_items
 from ..read.numbers cimport read_numbers, read_scalar
 from ..read.roles cimport COLLECTION, DENSE, NUMBER, SEQUENCE, TypeInfo, type_info
-from ..read.trees cimport NUMBER_LISTS, Node, flatten_tree, listed, match_tree
+from ..read.trees cimport NUMBER_LISTS, Node, check_lists, flatten_tree, listed, match_tree
 
 
 cdef tuple items_of(Call call, const char* argument, object values):
@@ -39,10 +38,7 @@ cdef tuple items_of(Call call, const char* argument, object values):
     if role != SEQUENCE and role != COLLECTION:
         raise call.error(TypeError, f"expected a list, got {type_name(values)}")
     values = <tuple>hold(call, tuple(values))
-    try:
-        check_first_items(values)
-    except ValueError as error:
-        raise call.relocated(error) from None
+    check_lists(call, values)
     return values
 
 

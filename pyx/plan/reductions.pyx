@@ -17,6 +17,7 @@ from ..core.dtypes cimport (
     may_not_fit,
     needs_float64,
 )
+from ..core.integers cimport ceil_divide
 from ..core.moves cimport ADD, DST, SRC, Reduction, Segments, start_of
 from ..core.views cimport GPU, WEAK, device_of, is_contiguous, is_one_element, nbytes, trailing
 from ..index.groups cimport group_by_key, group_side
@@ -156,7 +157,7 @@ cdef int add_direct_sums(
     broadcast(call, src_row, dst_row, &source)
     for at in range(sums.count if has_blocks else 0):
         length = sums.offsets[at + 1] - sums.offsets[at]
-        block_count += (length + BLOCK - 1) // BLOCK if length > BLOCK else 0
+        block_count += ceil_divide(length, BLOCK) if length > BLOCK else 0
     add_reduction(
         call, sums, NULL, rows, BLOCK if has_blocks else rows, dst_row, &source, &total, effect
     )
@@ -175,7 +176,7 @@ cdef int add_direct_sums(
             continue
         target = <int64_t>start_of(&sums.dst, NULL, at)
         append(
-            &longer, (length + BLOCK - 1) // BLOCK, target,
+            &longer, ceil_divide(length, BLOCK), target,
             sums.divisors[at + 1] - sums.divisors[at] if divides else 1,
         )
         while length > 0:

@@ -77,12 +77,9 @@ cdef int torch_flags(object tensor) except -1:
     cdef const void** handle = handle_of(tensor)
     cdef int flags = REQUIRES_GRAD * requires_grad(handle[0])
     cdef int32_t layout = STRIDED
-    cdef int64_t storage_nbytes = 0
     get_layout(handle, &layout)
     if layout != STRIDED:
         return flags | IS_NOT_STRIDED
-    if get_storage_size(handle, &storage_nbytes) or storage_nbytes == 0:
-        flags |= IS_FREED
     return flags | IS_NEGATED * is_negated(handle) | IS_CONJUGATED * is_conjugated(handle)
 
 

@@ -26,6 +26,7 @@ cdef enum:
 
 cdef object listed(object value)
 cdef int count_tree(Call call, object value) except -1
+cdef int check_lists(Call call, object value) except -1
 cdef bint is_number_list(Call call, object value) except -1
 cdef int flatten_tree(Call call, object value, Tree* tree, int leaves=*, set stops=*) except -1
 cdef int match_tree(Call call, const Tree* tree, object other, PyObject** leaves) except -1

@@ -66,12 +66,16 @@ cdef int count_tree(Call call, object value) except -1:
         raise call.relocated(error) from None
 
 
-cdef bint is_number_list(Call call, object value) except -1:
-    """Whether a value is a list of numbers, or of such lists, down to the largest rank."""
+cdef int check_lists(Call call, object value) except -1:
     try:
-        check_first_items(value)
+        return check_first_items(value)
     except ValueError as error:
         raise call.relocated(error) from None
+
+
+cdef bint is_number_list(Call call, object value) except -1:
+    """Whether a value is a list of numbers, or of such lists, down to the largest rank."""
+    check_lists(call, value)
     return holds_numbers(call, value, 0)
 
 

@@ -376,9 +376,9 @@ cdef inline bint combines_in_place(
     if not (
         transform.action != ASSIGN
         and transform.dtypes[DST] == transform.work == transform.dtypes[SRC]
-        and strides[DST] == <int64_t>sizeof(work_t) == strides[SRC]
-        and not (transform.flags[DST] | transform.flags[SRC] | transform.flags[SCALE])
-        and not (<uintptr_t>data[DST] | <uintptr_t>data[SRC]) % sizeof(work_t)
+        and is_plain(transform, DST, data[DST], strides[DST])
+        and is_plain(transform, SRC, data[SRC], strides[SRC])
+        and not transform.flags[SCALE]
     ):
         return False
     if transform.has_scale:
